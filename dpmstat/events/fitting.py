@@ -17,6 +17,7 @@ from dpmstat.events.estimate.signal import signal
 from dpmstat.events.estimate.timeline import Timeline, timeline
 from dpmstat.events.model.features import Features, features_of
 from dpmstat.events.model.layout import layout_of
+from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import DEFAULT_PRIORS, EventPriors
 from dpmstat.markers.classic import classic_models, stated_model
@@ -64,6 +65,8 @@ class EventEstimate:
     """A finished fit. Subtypes run largest first, and stage weights are pooled over groups."""
 
     marker_models: tuple[MarkerModel, ...]
+    noise: Noise | None = None
+    """None where markers are independent given the stage, as in a classic fit."""
     parameters: Parameters
     log_likelihood: float
     serial_log_likelihood: float | None

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtr
 
-from dpmstat.arrays import Floats
-from dpmstat.data.cohort import Kind
+from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.markers.grid import SIZE, Grid
 from dpmstat.markers.smoothing import gaussian_table
 from dpmstat.serialise.tags import stored_as
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+_NEAR_SHARE = 0.9
+"""Of the values beyond a warp's last knot, so many lie evenly within its `reach`. The density of
+the rest falls as the square of the distance."""
 
 
 def _scores(values: Floats, mean: float, sd: float) -> Floats:
@@ -23,6 +25,12 @@ def _scores(values: Floats, mean: float, sd: float) -> Floats:
 def log_normal(values: Floats, mean: float, sd: float) -> Floats:
     density: Floats = -0.5 * _scores(values, mean, sd) ** 2 - np.log(sd) - LOG_ROOT_2PI
     return density
+
+
+def log_normal_mass(low: Floats, high: Floats) -> Floats:
+    """log(Phi(high) - Phi(low)), from whichever tail is the more accurate."""
+    near, far = log_ndtr(np.minimum(high, -low)), log_ndtr(np.minimum(low, -high))
+    return np.asarray(near + np.log(-np.expm1(far - near)))
 
 
 def _split(log_pooled: Floats, log_ratio: Floats, weight: float) -> Floats:
@@ -52,7 +60,7 @@ class GaussianMixture:
     converged: bool = True
     """False if the classic method's EM ran out of rounds."""
 
-    kind: ClassVar[Kind] = "gmm"
+    kind: ClassVar[str] = "gmm"
 
     def log_likelihood(self, values: Floats) -> Floats:
         """[level, visit], for observed values."""
@@ -82,7 +90,7 @@ class KernelMixture:
     weight: float
     converged: bool = True
 
-    kind: ClassVar[Kind] = "kde"
+    kind: ClassVar[str] = "kde"
 
     def log_likelihood(self, values: Floats) -> Floats:
         """[level, visit], for observed values. Off the grid the ratio stays level."""
@@ -97,6 +105,94 @@ class KernelMixture:
         return _chance_of_worse(np.exp(_split(self.log_pooled, self.log_ratio, self.weight)))
 
 
+@stored_as("Warp")
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Warp:
+    """A rising map from sign * value to a scale on which both levels are Gaussian.
+
+    The knots cut the axis into *pieces*. In a *coarse* piece only the piece itself is evidence:
+    such are the two beyond the outer knots, and each that holds a single value of a score.
+    """
+
+    sign: int
+    knots: Floats
+    """[knot]: in sign * value, rising."""
+    warped: Floats
+    """[knot]: where each is mapped to."""
+    is_coarse: Bools
+    """[piece]: one more than there are knots."""
+    reach: tuple[float, float]
+    """About how far values go below the first knot, and above the last."""
+
+    def piece(self, values: Floats) -> Ints:
+        """[value]: 0 below the first knot."""
+        return np.searchsorted(self.knots, self.sign * values)
+
+    def range(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each value's lowest and highest place on the warped scale, and the log of the factor that
+        turns its density or, if they differ, its probability there into a density of values."""
+        x, piece = self.sign * values, self.piece(values)
+        inner = np.clip(piece - 1, 0, len(self.knots) - 2)
+        width, ends = np.diff(self.knots)[inner], np.r_[-np.inf, self.warped, np.inf]
+        place, slope = self._spline(inner, np.clip((x - self.knots[inner]) / width, 0, 1))
+        is_below, is_above = piece == 0, piece == len(self.knots)
+        reach = np.where(is_below, *self.reach)
+        beyond = np.maximum(self.knots[0] - x, x - self.knots[-1]) / reach
+        far = np.log1p(-_NEAR_SHARE) - 2 * np.log(np.maximum(beyond, 1))
+        tail = np.where(beyond <= 1, np.log(_NEAR_SHARE), far) - np.log(reach)
+        coarse = self.is_coarse[piece]
+        factor = np.where(is_below | is_above, tail, np.log(np.where(coarse, 1 / width, slope)))
+        return (
+            np.where(coarse, ends[piece], place),
+            np.where(coarse, ends[piece + 1], place),
+            factor,
+        )
+
+    def _spline(self, piece: Ints, t: Floats) -> tuple[Floats, Floats]:
+        """The value and slope, at share t of a piece, of the cubic Hermite spline through the
+        knots. Its slopes there are harmonic means, which keeps it rising (Butland 1980)."""
+        secant = np.diff(self.warped) / np.diff(self.knots)
+        at_knots = 2 / (1 / np.r_[secant[0], secant] + 1 / np.r_[secant, secant[-1]])
+        a, b = at_knots[piece] / secant[piece] - 1, at_knots[piece + 1] / secant[piece] - 1
+        rise = t + t * (1 - t) * (a * (1 - t) - b * t)
+        slope = 1 + a * (1 - t) * (1 - 3 * t) - b * t * (2 - 3 * t)
+        return self.warped[piece] + rise * np.diff(self.warped)[piece], slope * secant[piece]
+
+
+@stored_as("WarpedMixture")
+@dataclass(frozen=True, eq=False)
+class WarpedMixture:
+    """Two Gaussians on a warped scale: the binormal model of ROC analysis (Metz et al. 1998)."""
+
+    warp: Warp
+    parts: Floats
+    """[level, (mean, SD)], on the warped scale."""
+    weight: float
+    """The share abnormal."""
+
+    kind: ClassVar[str] = "warped"
+
+    def score_range(self, values: Floats) -> tuple[Floats, Floats]:
+        """[level, value]: the lowest and the highest normal score."""
+        low, high, _ = self.warp.range(values)
+        return self._standard(low), self._standard(high)
+
+    def log_likelihood(self, values: Floats) -> Floats:
+        """[level, visit], for observed values."""
+        low, high, factor = self.warp.range(values)
+        coarse, out = low < high, -0.5 * self._standard(low) ** 2
+        out -= np.log(self.parts[:, 1:]) + LOG_ROOT_2PI
+        out[:, coarse] = log_normal_mass(self._standard(low[coarse]), self._standard(high[coarse]))
+        return np.asarray(out + factor)
+
+    def _standard(self, warped: Floats) -> Floats:
+        return np.asarray((warped - self.parts[:, :1]) / self.parts[:, 1:])
+
+    @property
+    def separation(self) -> float:
+        return float(ndtr((self.parts[1, 0] - self.parts[0, 0]) / np.hypot(*self.parts[:, 1])))
+
+
 @stored_as("Ordinal")
 @dataclass(frozen=True, eq=False)
 class Ordinal:
@@ -104,7 +200,7 @@ class Ordinal:
 
     probability: Floats
 
-    kind: ClassVar[Kind] = "ordinal"
+    kind: ClassVar[str] = "ordinal"
 
     def log_likelihood(self, values: Floats) -> Floats:
         """[level, visit], for observed values."""
@@ -123,7 +219,7 @@ class Given:
 
     n_levels: int
 
-    kind: ClassVar[Kind] = "likelihood"
+    kind: ClassVar[str] = "likelihood"
     separation = np.nan
 
     def log_likelihood(self, values: Floats) -> Floats:
@@ -142,7 +238,7 @@ class ZScore:
     sign: int
     top: float
 
-    kind: ClassVar[Kind] = "zscore"
+    kind: ClassVar[str] = "zscore"
 
     def scores(self, values: Floats) -> Floats:
         return self.sign * _scores(values, self.mean, self.sd)
@@ -152,7 +248,7 @@ class ZScore:
         return float(ndtr(self.top / np.sqrt(2)))
 
 
-MarkerModel: TypeAlias = GaussianMixture | KernelMixture | Ordinal | Given | ZScore
+MarkerModel: TypeAlias = GaussianMixture | KernelMixture | WarpedMixture | Ordinal | Given | ZScore
 
 
 def has_zeros(model: MarkerModel) -> bool:
