@@ -1,7 +1,7 @@
 """Arithmetic on 64 subjects at once, for kernels.
 
 A `Lanes` value is one row of a float32 array of 64 columns, held in vector registers. Kernels
-combine rows with `+`, `-`, `*` and the functions here, whose Python bodies say what they mean.
+combine rows with `+`, `-`, `*`, `/` and the functions here, whose Python bodies say what they mean.
 numba leaves `exp` and `log` unvectorised, so `exp2` and `log2` are polynomials.
 
 Only the public `numba.extending` and llvmlite are used, so this serves every release of numba.
@@ -143,6 +143,7 @@ for _build, _operators in (
     (ir.IRBuilder.fadd, (operator.add, operator.iadd)),
     (ir.IRBuilder.fsub, (operator.sub, operator.isub)),
     (ir.IRBuilder.fmul, (operator.mul, operator.imul)),
+    (ir.IRBuilder.fdiv, (operator.truediv,)),
 ):
     for _operator in _operators:
         _compiled(_LANES, _build, *_TWO)(_operator)
@@ -171,6 +172,11 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
 @_compiled(_LANES, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), _all(1.0), _all(0.0)), *_TWO)
 def below(a: Lanes, b: Lanes) -> Lanes:
     return np.less(a, b).astype(np.float32)
+
+
+@_compiled(_LANES, lambda b, x: _call(b, "sqrt", _FLOATS, x), _ONE)
+def sqrt(x: Lanes) -> Lanes:
+    return np.sqrt(x)
 
 
 @_compiled(_LANES, _exp2, _ONE)

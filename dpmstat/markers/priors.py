@@ -50,6 +50,28 @@ class MarkerPriors(NamedTuple):
     """The smallest share of abnormal values in a classic mixture (Firth et al. 2020)."""
     most_weight: float = 0.9
     """The largest."""
+    spread_ratio_sd: float = 0.35
+    """Joint: the SD of the prior on the log of the ratio of the two levels' SDs."""
+    least_bend: float = 0.1
+    """Joint: the scale of the half-Cauchy-like prior on how much a warp's log-slope changes at a
+    knot. A marker with Gaussian levels keeps a nearly straight warp."""
+    subjects_per_piece: int = 40
+    """Joint: a warp has knots at quantiles, about so many subjects apart."""
+    most_pieces: int = 10
+    """But they make no more pieces than this."""
+    coarse_share: float = 0.04
+    """Joint: a value that makes up this share of a marker's, such as a floor, stands for a range."""
+    reading_sd: float = 0.39
+    """Joint: an ordinal reading is its level plus Gaussian noise, rounded. This is the prior median
+    of the noise's SD, at which a tenth of readings are off in each direction."""
+    reading_sd_spread: float = 0.4
+    """The SD of the prior on its logarithm."""
+    widest_reading_sd: float = 0.6
+    """Its upper bound. With `most_reading_bias`, that keeps the true level the likeliest reading."""
+    reading_bias_sd: float = 0.25
+    """The SD of the prior on the noise's mean at each level."""
+    most_reading_bias: float = 0.3
+    """The bound on that mean, toward another level."""
     fewest_labelled: int = 3
     """Controls, and cases, from which a mixture can be started."""
     fewest_correlated: int = 20

@@ -1,8 +1,7 @@
 """Expectation-maximisation of everything but the orders, on the exact likelihood.
 
-Each component supplies its own statistics and M-step. Two steps of the stage prior and transitions
-at a time are extrapolated by SQUAREM (Varadhan and Roland 2008), and the leap is kept if it is no
-worse. The emissions, whose M-step only smooths, are refitted before and after.
+Each component supplies its own statistics and M-step. Two steps at a time are extrapolated by
+SQUAREM (Varadhan and Roland 2008), and the leap is kept if it is no worse.
 """
 
 from collections.abc import Iterator
@@ -57,17 +56,7 @@ def e_step(features: Features, parameters: Parameters) -> EStep:
 
 
 def _m_step(expected: EStep) -> Parameters:
-    """Of every component but the emissions."""
-    return expected.parameters.map(
-        lambda name, each: (
-            each if name == "emissions" else each.maximised(expected.statistics[name])
-        )
-    )
-
-
-def _refit_emissions(parameters: Parameters, expected: EStep) -> Parameters:
-    emissions = parameters.emissions.maximised(expected.statistics["emissions"])
-    return replace(parameters, emissions=emissions)
+    return expected.parameters.map(lambda name, each: each.maximised(expected.statistics[name]))
 
 
 def _extrapolated(start: Parameters, once: Parameters, twice: Parameters) -> Parameters:
@@ -93,17 +82,14 @@ def _log_coordinates(parameters: Parameters) -> Floats:
 
 
 def rounds(features: Features, parameters: Parameters) -> Iterator[EStep]:
-    """EM without end. If no marker is learned, each round's objective is at least the last's."""
+    """EM without end. Each round's objective is at least the last's."""
     now = e_step(features, parameters)
     while True:
         yield now
-        if parameters.emissions.learned:
-            now = e_step(features, _refit_emissions(_m_step(now), now))
         once = e_step(features, _m_step(now))
         twice = _m_step(once)
         leap = e_step(features, _extrapolated(now.parameters, once.parameters, twice))
-        ahead, best = (_m_step(leap), leap) if leap.objective >= once.objective else (twice, once)
-        now = e_step(features, _refit_emissions(ahead, best))
+        now = e_step(features, _m_step(leap) if leap.objective >= once.objective else twice)
 
 
 def converge(

@@ -3,16 +3,13 @@
 Kernels cannot be interrupted, so each is called for short turns, with a check for Ctrl-C between.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dpmstat.arrays import Floats, Ints
 from dpmstat.events.estimate.problem import EventProblem
-from dpmstat.events.kernels import gibbs, greedy, metropolis
-from dpmstat.events.kernels.learned_tables import learned_tables_of, write_features
-from dpmstat.events.kernels.relocation import relocation_space_of
+from dpmstat.events.kernels import greedy, metropolis
 from dpmstat.events.kernels.scoring import first_score
 from dpmstat.events.kernels.workspace import parameters_at, target_of, workspace_of
 from dpmstat.events.model.orders import log_prior_of_length
@@ -51,20 +48,17 @@ class KernelState:
         self._start = start
         self.target = target_of(problem.packed, start, problem.ties, log_prior)
         self.work = workspace_of(self.target, start, cached)
-        self.learned = learned_tables_of(problem.packed, start.emissions)
-        if start.emissions.learned:
-            write_features(problem.layout, self.target.blocks, self.learned)
         self.start_score = first_score(self.target, self.work)
         self.proposals_per_turn = max(int(_TURN / cost(problem)), 1)
 
     @property
     def parameters(self) -> Parameters:
         """Where the kernels have left them."""
-        return parameters_at(self.work, self.learned.table, self._start)
+        return parameters_at(self.work, self._start)
 
 
 def score(problem: EventProblem, parameters: Parameters) -> float:
-    """The fast log-likelihood, less the base and the learned markers' terms at level 0."""
+    """The fast log-likelihood, less the base."""
     return KernelState(problem, parameters, np.zeros(problem.layout.n_events + 1)).start_score
 
 
@@ -86,17 +80,18 @@ def climb(
     return ScoredParameters(reached, state.parameters)
 
 
-def uses_gibbs(problem: EventProblem) -> bool:
-    """Whether chains also draw stages, and from them the weights and the learned markers."""
-    return problem.joint and not problem.timed
+def order_prior(problem: EventProblem, start: Parameters) -> Floats:
+    """[K]: the samplers' log-prior of an order with K positions.
+
+    All orders have the same, unless there are ties and stages have parameters. Then all numbers of
+    stages have.
+    """
+    n_events, by_length = problem.layout.n_events, start.stage_prior.has_free_weights
+    return log_prior_of_length(n_events) if problem.ties and by_length else np.zeros(n_events + 1)
 
 
 class MarkovChain(KernelState):
-    """One chain of `gibbs` or, with the markers held, of `metropolis`.
-
-    All orders have the same prior, unless there are ties and stages have parameters. Then all
-    numbers of stages have.
-    """
+    """One chain of `metropolis`, in which the markers are held."""
 
     def __init__(
         self,
@@ -105,22 +100,8 @@ class MarkovChain(KernelState):
         rng: np.random.Generator,
         cached: bool = False,
     ) -> None:
-        n_events, by_length = problem.layout.n_events, start.stage_prior.has_free_weights
-        flat = np.zeros(n_events + 1)
-        log_prior = log_prior_of_length(n_events) if problem.ties and by_length else flat
-        super().__init__(problem, start, log_prior, cached)
-        self._rng, self._kernel = rng, partial(metropolis.sample, self.target, self.work)
-        if uses_gibbs(problem):
-            latent = gibbs.gibbs_space_of(self.target, start)
-            relocation = relocation_space_of(self.target, self.work, self.learned)
-            self._kernel = partial(
-                gibbs.sample, self.target, self.work, self.learned, latent, relocation
-            )
-
-    @property
-    def concentration(self) -> Floats:
-        """The Dirichlet counts of the stage weights, as the chain has learned them."""
-        return self.work.concentration.copy()
+        super().__init__(problem, start, order_prior(problem, start), cached)
+        self._rng = rng
 
     def sample(self, n_draws: int, every: int) -> tuple[Ints, Floats]:
         """position[draw, subtype, event] and the score of each draw, `every` samples apart."""
@@ -132,7 +113,8 @@ class MarkovChain(KernelState):
             turn = slice(low, low + draws_per_turn)
             for done in range(0, every, samples_per_turn):
                 raise_if_cancelled()
-                self._kernel(
-                    min(samples_per_turn, every - done), self._rng, orders[turn], trace[turn]
+                n_samples = min(samples_per_turn, every - done)
+                metropolis.sample(
+                    self.target, self.work, n_samples, self._rng, orders[turn], trace[turn]
                 )
         return orders, trace

@@ -1,10 +1,10 @@
-"""Improving one fit: coordinate ascent, a short run of the sampler, and the search for ties."""
+"""Improving one fit: coordinate ascent, and the search for ties."""
 
 import numpy as np
 
 from dpmstat.events.estimate import em, fast
 from dpmstat.events.estimate.em import EStep
-from dpmstat.events.estimate.fast import MarkovChain, ScoredParameters
+from dpmstat.events.estimate.fast import MarkovChain
 from dpmstat.events.estimate.order_summaries import consensus
 from dpmstat.events.estimate.problem import EventProblem
 from dpmstat.events.model.parameters import Parameters
@@ -14,10 +14,6 @@ ROUGH = 0.05
 tolerances are multiples of it."""
 _ROUNDING = 1e-3
 """The least gain that is more than the fast likelihood's rounding error."""
-_EXPLORING_SWEEPS = (30, 80)
-"""The fewest and the most sweeps of `explore`."""
-_EXPLORING_COST = 2e7
-"""Between those, it takes as many as this `fast.cost` allows."""
 _FAILED_MERGES = 3
 """For each subtype, so many merges in a row may fail before the rest are taken to fail too."""
 _TIE_SWEEPS = 250
@@ -48,18 +44,6 @@ def ascend(problem: EventProblem, start: Parameters, rng: np.random.Generator) -
         if gain < 10 * ROUGH:
             return moved if gain > 0 else best
         best = moved
-
-
-def explore(problem: EventProblem, start: Parameters, rng: np.random.Generator) -> ScoredParameters:
-    """Run the joint sampler briefly, so that each event is tried with its marker refitted.
-
-    Returns the mean score of the run's second half, and where it ended.
-    """
-    every = problem.layout.n_events
-    affordable = int(_EXPLORING_COST / (fast.cost(problem) * every * start.n_subtypes))
-    chain = MarkovChain(problem, start, rng)
-    _, trace = chain.sample(int(np.clip(affordable, *_EXPLORING_SWEEPS)), every)
-    return ScoredParameters(float(trace[len(trace) // 2 :].mean()), chain.parameters)
 
 
 def find_ties(problem: EventProblem, serial: Parameters, rng: np.random.Generator) -> EStep:

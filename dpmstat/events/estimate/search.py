@@ -12,18 +12,14 @@ from itertools import combinations
 import numpy as np
 
 from dpmstat.arrays import Floats, Ints
-from dpmstat.events.estimate import em, fast, linking, refine, starts
+from dpmstat.events.estimate import fast, linking, refine, starts
 from dpmstat.events.estimate.fast import ScoredParameters
 from dpmstat.events.estimate.problem import EventProblem
-from dpmstat.events.model.emissions import LearnedMarkers
-from dpmstat.events.model.layout import reversed_order
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.parallel.threads import SeededPool
 
 _FINALISTS = 4
 """How many distinct local maxima get the costly steps."""
-_RIVAL = 4.0
-"""A joint fit this close to the best gets chains of its own, since chains seldom cross over."""
 _SAME_FIT = 0.25
 """Scores this close count as the same fit."""
 
@@ -36,7 +32,7 @@ class SearchResult:
     starts_at_best: int = 1
     n_starts: int = 1
     rivals: tuple[Parameters, ...] = ()
-    """Other local maxima that are nearly as good."""
+    """The next best local maxima."""
     serial: Parameters | None = None
     """Where ties are allowed, the best fit without them."""
 
@@ -64,8 +60,7 @@ def search(
         if problem.ties:
             result = _add_ties(problem, fits, pool)
         else:
-            rivals = fits[1:] if fast.uses_gibbs(problem) else []
-            result = SearchResult(fits[0], rivals=tuple(rivals))
+            result = SearchResult(fits[0], rivals=tuple(fits[1:]))
         at_best = int((scores > scores.max() - _SAME_FIT).sum())
         yield replace(result, n_starts=len(scores), starts_at_best=at_best)
 
@@ -78,9 +73,6 @@ def at_fixed_orders(problem: EventProblem, model: Parameters, position: Ints) ->
         # Subtypes given one order must start at different paces, or EM would keep them alike.
         fit = linking.slowed(fit, np.geomspace(1, 2, len(position)))
         fit = linking.with_pooled_prior(problem, fit)
-    if fit.emissions.learned:
-        fit = refine.rough_fit(problem, fit).parameters
-        fit = fit.with_emissions(learned=_chosen_families(problem, fit))
     return SearchResult(fit)
 
 
@@ -103,8 +95,7 @@ def _finalists(
 ) -> _Finalists:
     crossed = starts.climb_from_crossovers(problem, climbed, pool)
     fits = starts.best_distinct(climbed + crossed, _FINALISTS)
-    fits = _fit_markers(problem, fits, pool) if problem.joint else _ascend_all(problem, fits, pool)
-    return _Finalists(fits, np.array([each.score for each in climbed]))
+    return _Finalists(_ascend_all(problem, fits, pool), np.array([each.score for each in climbed]))
 
 
 def _checked_against(
@@ -114,8 +105,7 @@ def _checked_against(
     kept = combinations(range(larger.n_subtypes), larger.n_subtypes - 1)
     fewer = max((larger.take(list(each)) for each in kept), key=partial(fast.score, problem))
     found = refine.ascend(problem, fewer, rng)
-    own = finalists.fits[0].with_emissions(learned=larger.emissions.learned)
-    if found.objective < refine.rough_fit(problem, own).objective + _SAME_FIT:
+    if found.objective < refine.rough_fit(problem, finalists.fits[0]).objective + _SAME_FIT:
         return finalists
     return replace(finalists, fits=[found.parameters])
 
@@ -126,43 +116,6 @@ def _ascend_all(
     """Each fit after coordinate ascent, the best first."""
     ascended = pool.map(partial(refine.ascend, problem), fits)
     return [each.parameters for each in sorted(ascended, key=lambda each: -each.objective)]
-
-
-def _fit_markers(
-    problem: EventProblem, finalists: list[Parameters], pool: SeededPool
-) -> list[Parameters]:
-    """The joint method's last steps: explore with bare markers as Gaussians, choose their families,
-    and explore again. Returns the best fit and its rivals.
-
-    A *bare* marker is one whose family, Gaussian or KDE, the formula leaves open.
-    """
-
-    def explore(fits: list[Parameters], learned: LearnedMarkers) -> list[ScoredParameters]:
-        pool.tick()
-        each = [fit.with_emissions(learned=learned) for fit in fits]
-        return pool.map(partial(refine.explore, problem), each)
-
-    fits = [finalists[i % len(finalists)] for i in range(_FINALISTS)]
-    one_subtype, learned = fits[0].n_subtypes == 1, fits[0].emissions.learned
-    if one_subtype:  # correlated markers often fit about as well in the opposite order
-        opposite = reversed_order(problem.layout, fits[0].position[0])
-        fits[-1] = fits[0].with_emissions(position=opposite[None])
-    pool.begin("Fitting the markers", 2)
-    # Too few subtypes make any marker look other than Gaussian, so each count chooses afresh.
-    gaussians = learned.replaced(each.unchosen() for each in learned.binned.values())
-    fits = starts.best_distinct(explore(fits, gaussians), _FINALISTS if one_subtype else 2)
-    settled = em.converge(problem.features, fits[0], tolerance=1, most=3).parameters
-    explored = explore(fits, _chosen_families(problem, settled))
-    enough = max(each.score for each in explored) - _RIVAL
-    close = [each for each in explored if each.score > enough]
-    best, *rivals = starts.best_distinct(close, _FINALISTS if one_subtype else 1)
-    return [refine.ascend(problem, best, pool.rng()).parameters, *rivals]
-
-
-def _chosen_families(problem: EventProblem, fit: Parameters) -> LearnedMarkers:
-    if not fit.emissions.learned:
-        return fit.emissions.learned
-    return fit.emissions.chosen_families(problem.features, fit.smoothed(problem.features))
 
 
 def _add_time(
@@ -182,7 +135,6 @@ def _add_time(
     else:
         length = smaller.required_transitions.prior.length
         fits = [linking.first_timeline(problem, each, length) for each in unlinked]
-        smaller = smaller.with_emissions(learned=unlinked[0].emissions.learned)
         fits += [linking.split_by_pace(smaller, c) for c in range(smaller.n_subtypes)]
     pool.begin("Fitting the timeline", 1)
     return _ascend_all(problem, fits, pool)

@@ -8,18 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpmstat.arrays import Floats, Ints
-from dpmstat.data.cohort import Cohort, Marker, is_observed
-from dpmstat.events.model.emissions import Emissions, LearnedMarkers
+from dpmstat.arrays import Bools, Floats, Ints
+from dpmstat.data.cohort import Cohort, Marker
+from dpmstat.events.model.emissions import Emissions
 from dpmstat.events.model.features import Features, features_of
 from dpmstat.events.model.layout import EventLayout, layout_of
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.model.stage_prior import CrossSectionalStagePrior, UniformStagePrior
-from dpmstat.markers.binned import Binned, is_learned
+from dpmstat.events.sampler.building import JointMarkers
+from dpmstat.markers.binned import is_learned
 from dpmstat.markers.classic import stated_model
+from dpmstat.markers.first_guess import first_mixture
 from dpmstat.markers.marker_models import MarkerModel
-from dpmstat.markers.smoothing import ORDINAL
 
 OTHERS, CONTROLS = range(2)
 
@@ -52,31 +53,37 @@ def joint(
     cohort: Cohort,
     fit_controls: bool,
     priors: EventPriors,
-) -> tuple[Features, Parameters]:
-    """Markers are learned, unless the formula states them or they are `reused`."""
+) -> tuple[JointMarkers, Features, Parameters]:
+    """Markers are learned, unless the formula states them or they are `reused`. The features are
+    those of the first guesses."""
     if not fit_controls:
         cohort = _controls_for_markers_only(markers, cohort)
-    binned = {
-        m: Binned.of(marker, cohort.values[m][seen], priors.markers, cohort.subject_of[seen])
-        for m, (marker, seen) in enumerate(zip(markers, cohort.observed, strict=True))
-        if reused is None and is_learned(marker)
-    }
-    models = reused or [
-        None if m in binned else stated_model(marker, priors.markers)
-        for m, marker in enumerate(markers)
-    ]
-    bins = np.full((len(binned), cohort.n_visits), -1, np.int16)
-    for row, (m, each) in zip(bins, binned.items(), strict=True):
-        row[is_observed(cohort.values[m])] = each.codes
+    learned = tuple(reused is None and is_learned(marker) for marker in markers)
+    models = reused or tuple(
+        _first_guess(marker, values, seen, cohort, priors)
+        for marker, values, seen in zip(markers, cohort.values, cohort.observed, strict=True)
+    )
     layout, group = layout_of(markers), groups(cohort)
     features = features_of(layout, models, cohort.values, cohort.starts, cohort.time)
-    position, learned = _any_order(layout), LearnedMarkers(binned, priors.markers)
-    counts = _first_counts(layout, learned, bins, cohort)
-    concentration = _concentration(group, fit_controls, priors)
-    return replace(features, group=group, bins=bins), Parameters(
-        Emissions(layout, position, learned).maximised(counts),
-        CrossSectionalStagePrior.before_data(position, concentration, priors),
+    position, concentration = _any_order(layout), _concentration(group, fit_controls, priors)
+    stage_prior = CrossSectionalStagePrior.before_data(position, concentration, priors)
+    return (
+        JointMarkers(markers, models, learned, cohort),
+        replace(features, group=group),
+        Parameters(Emissions(layout, position), stage_prior),
     )
+
+
+def _first_guess(
+    marker: Marker, values: Floats, seen: Bools, cohort: Cohort, priors: EventPriors
+) -> MarkerModel:
+    if marker.kind == "ordinal" or not is_learned(marker):
+        return stated_model(marker, priors.markers)
+    is_control = (groups(cohort) == CONTROLS)[cohort.subject_of]
+    return first_mixture(
+        marker, values[seen], cohort.subject_of[seen], is_control[seen], cohort.is_case[seen],
+        priors.markers,
+    )  # fmt: skip
 
 
 def _any_order(layout: EventLayout) -> Ints:
@@ -90,27 +97,6 @@ def _concentration(group: Ints, fit_controls: bool, priors: EventPriors) -> Floa
     counts = np.full((2, 3), priors.stage_count)
     counts[CONTROLS] = healthy, priors.early_case_count, priors.early_case_count
     return counts[: group.max() + 1]
-
-
-def _first_counts(
-    layout: EventLayout, learned: LearnedMarkers, bins: Ints, cohort: Cohort
-) -> Floats:
-    """[row, bin]: a first guess at each continuous marker's values at its two levels.
-
-    Controls are normal, and cases in the worse part of the values abnormal. An ordinal marker gets
-    no counts, and so starts at its prior.
-    """
-    counts, fewest = learned.empty_table(layout), learned.priors.fewest_labelled
-    for binned, own, rows in zip(learned.binned.values(), bins, learned.split(counts), strict=True):
-        if binned.family == ORDINAL:
-            continue
-        control, case = cohort.is_control[own >= 0], cohort.is_case[own >= 0]
-        worse = binned.grid.standard(binned.values) > 0
-        normal = control if control.sum() >= fewest else ~worse
-        abnormal = (case if case.sum() >= fewest else ~control) & worse
-        first = binned.counts(np.array([normal, abnormal], float) + 1 / len(worse))
-        rows[:, : first.shape[1]] = first
-    return counts
 
 
 def _controls_for_markers_only(markers: tuple[Marker, ...], cohort: Cohort) -> Cohort:

@@ -34,8 +34,10 @@ class OrderPlan(NamedTuple):
     """[marker]: the rise of a z-score's mean with each stage before its first event."""
     bend: Floats
     """[event]: the change in that slope."""
+    precision: Floats
+    """[marker]: of a z-score, by which its feature has been multiplied. The joint sampler sets it."""
     half_square: Floats
-    """[marker, stage]: half the squared mean of a z-score."""
+    """[marker, stage]: half the squared mean of a z-score, times that."""
     constant: Floats
     """[stage]: the part of the log-emission that is the same for all subjects."""
     entry_constant: Floats
@@ -51,6 +53,8 @@ class ForwardLanes(NamedTuple):
     """[stage, lane]: P(stage | visits so far), times a factor for each lane."""
     series_start: Floats
     """[stage, lane]: the odds before a step of time."""
+    history: Floats
+    """[visit * stage, lane]: the odds at each visit, for drawing paths. Empty if not wanted."""
 
 
 @subroutine
@@ -103,7 +107,8 @@ def _lay_z_path(
         else:
             plan.bend[event - 1] = slope - before
         for k in range(knot, next_knot):
-            plan.half_square[marker, k] = 0.5 * (value + slope * (k - knot + 0.5)) ** 2
+            mean = value + slope * (k - knot + 0.5)
+            plan.half_square[marker, k] = 0.5 * plan.precision[marker] * mean**2
             plan.constant[k] -= LOG2E * plan.half_square[marker, k]
         knot, value = next_knot, next_value
 
@@ -124,7 +129,7 @@ def score_block(
     for slab in range(blocks.starts[block], blocks.starts[block + 1]):
         follows, first_row = slab > blocks.starts[block], slab * n_features
         if follows:
-            score += _let_time_pass(blocks.elapsed, slab, plan.rate, blocks.max_rate, forward, last)
+            score += let_time_pass(blocks, slab, plan.rate, forward, last, False)
         constant = plan.constant if follows else plan.entry_constant[blocks.group[block]]
         running, slope, top, done = fill(0.0), fill(0.0), fill(-np.inf), 0
         for marker in range(len(layout.is_zscore)):
@@ -155,17 +160,21 @@ def score_block(
             store(odds, k, scaled)
             mass += scaled
         score += top
+        for k in range(last + 1 if len(forward.history) else 0):
+            store(forward.history, (slab - blocks.starts[block]) * len(odds) + k, load(odds, k))
     return score + log2(mass)
 
 
 @subroutine
-def _let_time_pass(
-    elapsed: Floats, slab: int, rate: Floats, max_rate: float, forward: ForwardLanes, last: int
+def let_time_pass(
+    blocks: SubjectBlocks, slab: int, rate: Floats, forward: ForwardLanes, last: int, back: bool
 ) -> Lanes:
     """Multiply the odds by exp(elapsed * Q), by uniformisation as in `model.birth_chain`.
 
-    Returns the log of the factor exp(-x), which is left out of them.
+    If `back`, they are a column and not a row: a function of the later stage becomes its mean given
+    the earlier. Returns the log of the factor exp(-x), which is left out of them.
     """
+    elapsed, max_rate = blocks.elapsed, blocks.max_rate
     odds, fastest, longest = forward.odds, 1e-30, 0.0
     for k in range(last):
         fastest = max(fastest, min(rate[k], max_rate))
@@ -184,8 +193,10 @@ def _let_time_pass(
         for j in range(n_terms, 0, -1):
             factor, arriving = x * (1 / j), fill(0.0)
             for k in range(last + 1):
-                here = load(odds, k)
-                leaving = here * (min(rate[k], max_rate) / fastest)
+                here, share = load(odds, k), min(rate[k], max_rate) / fastest
+                leaving = here * share
+                if back:
+                    arriving = load(odds, min(k + 1, last)) * share
                 store(odds, k, load(forward.series_start, k) + factor * (here - leaving + arriving))
                 arriving = leaving
     return x * -LOG2E

@@ -18,13 +18,14 @@ from dpmstat.events.kernels.scoring import accept, cohort_scores, copy_stages, s
 from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
 from dpmstat.events.model.dirichlet import draw_cut, shift_between_stages
 from dpmstat.events.model.stage_prior import counts_of, propose_transfer
-from dpmstat.events.model.transitions import SOJOURN_COUNTS, propose_sojourns
-from dpmstat.jit.kernel import inlined, lean_kernel, subroutine
+from dpmstat.events.model.transitions import SOJOURN_COUNTS, log_prior_excess, propose_sojourns
+from dpmstat.jit.kernel import lean_kernel, subroutine
 
 LENIENCY = 2.0
 """A proposal that loses no more than this on the screening blocks is always scored in full."""
 _SHIFTS = 0.25
-"""The share of a timeline's proposals that keep the order, and shift weight or time."""
+"""The share of a timeline's proposals that keep the order, and shift weight or time.
+The joint sampler makes none, since it draws both given the paths."""
 _CARRIED = 0.3
 """The share of moves that carry weights and sojourns, of those that need not."""
 _FRACTION_STEPS = 0.25
@@ -57,7 +58,7 @@ def advance(
     score, screening = cohort_scores(work.scores, present, n_screening)
     for _ in range(n_samples):
         for subtype in range(n_subtypes):
-            log_odds = _propose(target, work, subtype, rng)
+            log_odds = propose(target, work, subtype, rng)
             if log_odds == -np.inf:
                 continue
             # Minus a standard exponential is the log of a uniform: the first of the two tests.
@@ -78,16 +79,16 @@ def advance(
     return score
 
 
-@inlined
-def _propose(target: ScoreTarget, work: Workspace, subtype: int, rng: np.random.Generator) -> float:
+@subroutine
+def propose(target: ScoreTarget, work: Workspace, subtype: int, rng: np.random.Generator) -> float:
     """Fill the proposal; return the log of its prior and Hastings ratio, -inf if there is none."""
     now, tried, n_groups = work.current, work.proposal, len(work.concentration)
-    position = now.position[subtype]
+    position, stays, length = now.position[subtype], work.sojourn_prior[0], work.sojourn_prior[1]
     event, stride = int(rng.random() * len(position)), 1 if target.ties else 2
     origin, low, high = slots(target.layout, position, event)
     if target.free_weights:
         copy_stages(now, tried, subtype)
-    if target.timed and rng.random() < _SHIFTS:
+    if target.timed and not stays and rng.random() < _SHIFTS:
         last = move(position, event, origin, origin, tried.position[subtype])
         choice = int(rng.random() * (n_groups + 1))  # a group's weights, or the sojourns
         if choice == n_groups:
@@ -117,6 +118,10 @@ def _propose(target: ScoreTarget, work: Workspace, subtype: int, rng: np.random.
             cut = draw_cut(SOJOURN_COUNTS, slot // 2, last - 1, rng)
             old, new = now.sojourn[subtype], tried.sojourn[subtype]
             log_odds += carry(old, SOJOURN_COUNTS, whole, origin, slot, last, cut, new)
+            if stays:
+                mean, last_before = target.mean_sojourn, last - slot % 2 + origin % 2
+                log_odds += log_prior_excess(new, last, stays, length, mean)
+                log_odds -= log_prior_excess(old, last_before, stays, length, mean)
     return float(log_odds)
 
 

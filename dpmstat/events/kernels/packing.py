@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmstat.arrays import Floats, Ints
-from dpmstat.events.model.features import Features, n_bins
+from dpmstat.events.model.features import Features
 from dpmstat.jit import lanes
 from dpmstat.jit.lanes import WIDTH
 
@@ -46,16 +46,13 @@ class SubjectBlocks(NamedTuple):
 
 
 class PackedFeatures:
-    """The blocks of some features, with the bins of the learned markers in the same lanes.
+    """The blocks of some features.
 
     Attributes
     ----------
     blocks : SubjectBlocks
-        With zeros for the learned markers.
-    bins : array [slab * learned marker, lane]
-        The bin of each value; the last bin where it is missing.
-    bin_counts : array [learned marker, bin]
-        How many lanes hold each.
+    visits : array [slab, lane]
+        The visit there, or -1.
     """
 
     def __init__(self, features: Features) -> None:
@@ -70,25 +67,20 @@ class PackedFeatures:
         values = np.column_stack([_bounded(features), no_visit]) * LOG2E
         gaps = elapsed[elapsed > 0]
         self.blocks = SubjectBlocks(
-            features=_in_lanes(values.astype(np.float32)[:, visits].swapaxes(0, 1)),
-            elapsed=_in_lanes(np.append(elapsed, 0)[visits]),
-            present=_in_lanes((seats >= 0).astype(float)),
+            features=in_lanes(values.astype(np.float32)[:, visits].swapaxes(0, 1)),
+            elapsed=in_lanes(np.append(elapsed, 0)[visits]),
+            present=in_lanes((seats >= 0).astype(float)),
             starts=starts,
             group=group,
             n_screening=(len(group) + 2) // _SCREENING,
             incomplete_zscores=zscores[incomplete].astype(np.int64),
             max_rate=1 / (_BRIEFEST * float(np.quantile(gaps, 0.25))) if len(gaps) else np.inf,
         )
-        missing = n_bins(layout)
-        bins = np.pad(features.bins, ((0, 0), (0, 1)), constant_values=-1)[:, visits]
-        bins = np.where(bins < 0, missing, bins).astype(np.uint16)
-        counts = [np.bincount(row.ravel(), minlength=missing + 1) for row in bins]
-        self.bin_counts: Ints = np.array(counts, np.int64).reshape(-1, missing + 1)
-        self.bins: Ints = np.ascontiguousarray(bins.swapaxes(0, 1)).reshape(-1, WIDTH)
+        self.visits = visits
 
     def private_blocks(self) -> SubjectBlocks:
-        """With a copy of the features, in which the learned markers' may be written."""
-        return self.blocks._replace(features=_in_lanes(self.blocks.features))
+        """With a copy of the features, for one chain to rewrite."""
+        return self.blocks._replace(features=in_lanes(self.blocks.features))
 
 
 def _bounded(features: Features) -> Floats:
@@ -101,7 +93,8 @@ def _bounded(features: Features) -> Floats:
     return values
 
 
-def _in_lanes(values: Floats) -> Floats:
+def in_lanes(values: Floats) -> Floats:
+    """values[..., lane] as rows that kernels can load."""
     out = lanes.rows(values.size // WIDTH)
     out.reshape(values.shape)[:] = values
     return out
@@ -113,7 +106,7 @@ def _shuffled(features: Features) -> Ints:
     Subjects are ranked by a random projection of their features, and the ranks are permuted.
     """
     rng = np.random.default_rng(0)
-    content = sum(rng.random(len(rows)) @ rows for rows in (features.values, features.bins))
+    content = rng.random(len(features.values)) @ features.values
     rank = np.add.reduceat(content, features.starts[:-1]).argsort(kind="stable").argsort()
     return rng.permutation(len(rank))[rank]
 

@@ -52,6 +52,9 @@ class Workspace(NamedTuple):
     """Holds the one subtype that is being moved."""
     concentration: Floats
     """[group, 3]: as in `StagePrior`."""
+    sojourn_prior: Floats
+    """(stays, length), as in `SojournPrior`, for the joint sampler. With no stays, the prior is the
+    target's exponential."""
     scores: SubtypeScores
     """Its lanes hold each subtype's current order, and then each order in the cache."""
     cache: Ints
@@ -63,11 +66,11 @@ class Workspace(NamedTuple):
 def target_of(
     packed: PackedFeatures, parameters: Parameters, ties: bool, log_prior: Floats
 ) -> ScoreTarget:
-    """Where markers are learned, `learned_tables.write_features` must complete the blocks."""
+    """Its blocks are those of `packed`, and not a copy."""
     transitions = parameters.transitions
     return ScoreTarget(
         layout=parameters.emissions.layout,
-        blocks=packed.private_blocks() if parameters.emissions.learned else packed.blocks,
+        blocks=packed.blocks,
         log_prior=log_prior,
         mean_sojourn=np.nan if transitions is None else transitions.typical_sojourn,
         free_weights=parameters.stage_prior.has_free_weights,
@@ -89,6 +92,7 @@ def workspace_of(target: ScoreTarget, parameters: Parameters, cached: bool) -> W
         current=_subtype_arrays(parameters),
         proposal=_subtype_arrays(parameters),
         concentration=np.array(parameters.stage_prior.concentration, float, order="C"),
+        sojourn_prior=np.zeros(2),
         scores=SubtypeScores(
             lanes=lanes.rows((n_subtypes + n_entries) * n_blocks),
             start=np.arange(n_subtypes) * n_blocks,
@@ -100,12 +104,13 @@ def workspace_of(target: ScoreTarget, parameters: Parameters, cached: bool) -> W
             n_happened=np.zeros(n_stages, np.int64),
             first_slope=np.zeros(n_markers),
             bend=np.zeros(n_stages - 1),
+            precision=np.ones(n_markers),
             half_square=np.zeros((n_markers, n_stages)),
             constant=np.zeros(n_stages),
             entry_constant=np.zeros((n_groups, n_stages)),
             rate=np.zeros(n_stages),
         ),
-        forward=ForwardLanes(lanes.rows(n_stages), lanes.rows(n_stages)),
+        forward=ForwardLanes(lanes.rows(n_stages), lanes.rows(n_stages), lanes.rows(0)),
     )
 
 
@@ -121,12 +126,12 @@ def _subtype_arrays(parameters: Parameters) -> SubtypeArrays:
     )
 
 
-def parameters_at(work: Workspace, table: Floats, start: Parameters) -> Parameters:
-    """`start`, with a copy of the values at which the workspace stands, and of this table."""
+def parameters_at(work: Workspace, start: Parameters) -> Parameters:
+    """`start`, with a copy of the values at which the workspace stands."""
     position, fraction = work.current.position.copy(), np.exp2(work.scores.log_fraction)
     transitions = start.transitions
     return Parameters(
-        replace(start.emissions, position=position, table=table.copy()),
+        replace(start.emissions, position=position),
         start.stage_prior.at_draw(position, fraction, work.current.weights),
         transitions and transitions.under(position, work.current.sojourn.copy(), transitions.prior),
     )

@@ -2,8 +2,7 @@
 
 A step marker at level l has log p(x | l) = log p(x | 0) + the sum of its first l log-ratios
 log p(x | j) / p(x | j - 1). A z-score with mean m has log p = log p(z | 0) + m z - m^2 / 2. So
-the log-ratios and z-scores are features, and the terms at level 0 add up to a *base*. A marker
-whose densities are still being learned is kept as the bin of each value instead.
+the log-ratios and z-scores are features, and the terms at level 0 add up to a *base*.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +16,6 @@ import numpy as np
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.data.cohort import is_observed
 from dpmstat.events.model.layout import EventLayout
-from dpmstat.markers.grid import SIZE
 from dpmstat.markers.marker_models import LOG_ROOT_2PI, MarkerModel, ZScore
 
 IMPOSSIBLE = -1e5
@@ -32,11 +30,9 @@ class Features:
 
     layout: EventLayout
     values: Floats
-    """[feature, visit]: see `EventLayout.rows_of`. Zero for a learned marker, or if missing."""
+    """[feature, visit]: see `EventLayout.rows_of`. Zero where a value is missing."""
     base: Floats
     """[visit]: the part of the log-likelihood that no parameter changes."""
-    bins: Ints
-    """[learned marker, visit]: the bin of its value; if missing -1, a table's last column."""
     starts: Ints
     """[subject + 1]: where each subject's visits start."""
     time: Floats
@@ -99,16 +95,10 @@ class Features:
             self,
             values=self.values[:, visits],
             base=self.base[visits],
-            bins=np.ascontiguousarray(self.bins[:, visits]),
             starts=np.concatenate([[0], np.diff(self.starts)[subjects].cumsum()]),
             time=self.time[visits],
             group=self.group[subjects],
         )
-
-
-def n_bins(layout: EventLayout) -> int:
-    """How many bins hold any learned marker's values: a grid's points, or an ordinal's levels."""
-    return max(SIZE, int(layout.n_levels.max()))
 
 
 def subject_runs(starts: Ints, size: int) -> Iterator[tuple[int, int]]:
@@ -118,12 +108,12 @@ def subject_runs(starts: Ints, size: int) -> Iterator[tuple[int, int]]:
 
 def features_of(
     layout: EventLayout,
-    models: Sequence[MarkerModel | None],
+    models: Sequence[MarkerModel],
     columns: tuple[Floats, ...],
     starts: Ints,
     time: Floats,
 ) -> Features:
-    """Features from each marker's values, in one group. A marker without a model is left at 0."""
+    """Features from each marker's values, in one group."""
     values, base = np.zeros((layout.n_features, len(time))), np.zeros(len(time))
     for marker, (model, column) in enumerate(zip(models, columns, strict=True)):
         seen, own = is_observed(column), values[layout.rows_of(marker)]
@@ -131,10 +121,10 @@ def features_of(
             z = model.scores(column[seen])
             own[0, seen], own[1] = z, ~seen
             base[seen] -= z**2 / 2 + np.log(model.sd) + LOG_ROOT_2PI
-        elif model is not None:
+        else:
             levels = model.log_likelihood(column[seen])
             levels[np.isneginf(levels)] = IMPOSSIBLE
             own[:, seen] = np.diff(levels, axis=0)
             base[seen] += levels[0]
-    bins, group = np.zeros((0, len(time)), np.int16), np.zeros(len(starts) - 1, np.int64)
-    return Features(layout, values, base, bins, starts.astype(np.int64), time, group)
+    group = np.zeros(len(starts) - 1, np.int64)
+    return Features(layout, values, base, starts.astype(np.int64), time, group)

@@ -69,7 +69,7 @@ class Parameters:
     @property
     def has_orders_only(self) -> bool:
         """Whether nothing but the orders is left to estimate."""
-        free = self.n_subtypes > 1 or self.stage_prior.has_free_weights or self.emissions.learned
+        free = self.n_subtypes > 1 or self.stage_prior.has_free_weights
         return not free and self.transitions is None
 
     @property
@@ -126,10 +126,6 @@ class Parameters:
         return type(self)(
             replace(self.emissions, position=position), self.stage_prior.reset(position)
         )
-
-    def without_tables(self) -> Self:
-        """For features that hold every marker, the learned ones through their final models."""
-        return replace(self, emissions=Emissions(self.emissions.layout, self.position))
 
     def with_emissions(self, **changes: Any) -> Self:
         """With fields of `Emissions` replaced. New orders must have as many stages as the old."""

@@ -38,6 +38,18 @@ class EventPriors:
     subtype_count: float = 1e-3
     """Subjects added to each subtype where fractions come from the inner stages alone."""
 
+    most_factors: int = 4
+    """Of the noise's passing factors, and of its lasting ones. There is one for every two markers."""
+    least_loading: float = 0.05
+    """The scale of the prior on the SD of a factor's loadings: an idle factor's are about this."""
+    offset_sd: float = 0.6
+    """Of the prior on each marker's loading on its own lasting offset."""
+    least_own_variance: float = 0.1
+    """The share of a marker's noise that no factor may explain. It bounds how much the difference
+    of two near-copies can say."""
+    least_passing_variance: float = 0.05
+    """The share that neither a factor nor its own offset may explain."""
+
     prior_stays: float = 1.0
     """Each rate is estimated as if so many more stays of the prior length had been seen."""
     shortest_sojourn: float = 1e-4

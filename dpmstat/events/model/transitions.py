@@ -5,6 +5,7 @@ expected time T[k] in a stage and J[k] jumps from it, and a prior of a stays of 
 is sojourn[k] = (T[k] + a s) / (J[k] + a).
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -19,7 +20,7 @@ from dpmstat.events.model.features import Features
 from dpmstat.events.model.inference import StagePosterior, VisitLinks
 from dpmstat.events.model.orders import existing_stages, stage_maps, transient_stages
 from dpmstat.events.model.priors import EventPriors
-from dpmstat.jit.kernel import inlined
+from dpmstat.jit.kernel import inlined, subroutine
 
 SOJOURN_COUNTS = (1.0, 1.0, 1.0)
 """To the sampler, sojourns are independent exponentials: given their sum, a flat Dirichlet."""
@@ -150,3 +151,14 @@ def propose_sojourns(sojourn: Floats, last: int, rng: np.random.Generator) -> fl
     That sum includes the last stage's, which no likelihood reads.
     """
     return shift_between_stages(sojourn, SOJOURN_COUNTS, last, rng)
+
+
+@subroutine
+def log_prior_excess(sojourn: Floats, last: int, stays: float, length: float, mean: float) -> float:
+    """The log-density of the sojourns before `last` under `SojournPrior`, less that as exponentials
+    of this mean. It turns the ratio of a move under the second prior into that under the first."""
+    scale, result = stays * length, last * (math.log(mean) - math.lgamma(stays))
+    for k in range(last):
+        result += stays * math.log(scale / sojourn[k]) - math.log(sojourn[k]) - scale / sojourn[k]
+        result += sojourn[k] / mean
+    return result

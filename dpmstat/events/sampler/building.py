@@ -1,0 +1,212 @@
+"""A chain's arrays, made from a cohort and its first marker models; and marker models from them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from dpmstat.arrays import Floats, Ints
+from dpmstat.data.cohort import Cohort, Marker, is_observed
+from dpmstat.events.kernels.likelihood import ForwardLanes
+from dpmstat.events.kernels.packing import PackedFeatures, SubjectBlocks, in_lanes
+from dpmstat.events.model.priors import EventPriors
+from dpmstat.events.sampler import state
+from dpmstat.events.sampler.evidence import LATTICE
+from dpmstat.events.sampler.state import Cells, Effects, Margins, Paths, Scratch
+from dpmstat.jit import lanes
+from dpmstat.markers.marker_models import Given, MarkerModel, Ordinal, WarpedMixture, ZScore
+from dpmstat.markers.normal_scores import normal_scores
+
+_MOST_FILLED = 0.05
+"""A learned marker with no greater share of its values in coarse pieces is read as exact."""
+_LEAST_HEIGHT = -400.0
+
+
+class MarginValues(NamedTuple):
+    """The parameters among the fields of `Margins`."""
+
+    knots: Floats
+    mean: Floats
+    sd: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class JointMarkers:
+    """The markers of a joint fit, and the visits that it reads.
+
+    `models` holds each marker's given model or, for those that are `learned`, a first guess.
+    """
+
+    markers: tuple[Marker, ...]
+    models: tuple[MarkerModel, ...]
+    learned: tuple[bool, ...]
+    cohort: Cohort
+
+    @property
+    def first_row(self) -> Ints:
+        """[marker + 1], as in `Cells`."""
+        rows = {Given: 0, ZScore: 1}
+        each = zip(self.markers, self.models, strict=True)
+        return np.cumsum([0, *(rows.get(type(model), m.n_events + 1) for m, model in each)])
+
+    def arrays(self, packed: PackedFeatures, priors: EventPriors) -> tuple[Cells, Margins]:
+        """The learned markers' cells are left for `margins.write_scores`."""
+        first_row, visits, starts = self.first_row, packed.visits, packed.blocks.starts
+        margins = self._margins(visits, priors)
+        seen = np.pad(self.cohort.observed & (np.diff(first_row) > 0)[:, None], ((0, 0), (0, 1)))
+        scores = np.zeros((3, first_row[-1], seen.shape[1]), np.float32)
+        reading = np.full(len(seen), state.NO_SCORES)
+        for m in np.flatnonzero(np.diff(first_row)):
+            coarse = (margins.share[m] @ margins.is_coarse[m]) > _MOST_FILLED
+            if not self.learned[m]:
+                held = _held_cells(self.models[m], self.cohort.values[m][seen[m, :-1]])
+                scores[:, first_row[m] : first_row[m + 1], seen[m]] = held
+                coarse = margins.is_coarse[m, 0] = (held[0] < held[1]).any()
+            reading[m] = state.COARSE if coarse else state.EXACT
+        low, high, height = (in_lanes(each[:, visits]) for each in scores)
+        block_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        cells = Cells(
+            reading, first_row, block_of, in_lanes(seen[:, visits]), low, high, in_lanes(low), height
+        )
+        return cells, margins
+
+    def _margins(self, visits: Ints, priors: EventPriors) -> Margins:
+        first_row, n_markers = self.first_row, len(self.markers)
+        knots = {m: _first_knots(self.models[m]) for m in np.flatnonzero(self.learned).tolist()}
+        shape = n_markers, max(map(len, knots.values()), default=0) + 1
+        piece, place = np.zeros((2, n_markers, self.cohort.n_visits + 1))
+        out = Margins(
+            family=np.full(n_markers, state.HELD),
+            piece=piece,
+            place=place,
+            n_knots=np.zeros(n_markers, np.int64),
+            is_coarse=np.zeros(shape, bool),
+            share=np.zeros(shape),
+            width=np.ones(shape),
+            log_slope=np.zeros(shape),
+            bend=np.zeros(n_markers),
+            knots=np.zeros(shape),
+            mean=np.zeros(first_row[-1]),
+            sd=np.full(first_row[-1], priors.markers.reading_sd),
+            is_stated=np.zeros(first_row[-1], bool),
+            priors=priors.markers,
+        )
+        for m, own in knots.items():
+            marker, model, rows = self.markers[m], self.models[m], slice(*first_row[m : m + 2])
+            seen = np.flatnonzero(is_observed(self.cohort.values[m]))
+            values, n = self.cohort.values[m][seen], len(own)
+            out.n_knots[m], out.knots[m, :n] = n, own
+            if isinstance(model, WarpedMixture):
+                warp = model.warp
+                out.family[m], out.is_coarse[m, : n + 1] = state.WARPED, warp.is_coarse
+                out.mean[rows], out.sd[rows] = model.parts.T
+                out.is_stated[rows] = bool(marker.normal), bool(marker.abnormal)
+                out.width[m, 1:n] = np.diff(warp.knots)
+                bends = n > 2 and marker.kind != "gmm" and not out.is_stated[rows].any()
+                out.bend[m] = priors.markers.least_bend * bends
+                piece[m, seen] = at = warp.piece(values)
+                inside = np.interp(warp.sign * values, warp.knots, np.arange(1, n + 1)) - at
+                place[m, seen] = np.where(at == 0, -0.25, np.where(at == n, 0.25, inside))
+            else:
+                out.family[m], out.is_coarse[m, : n + 1] = state.ORDINAL, True
+                out.mean[rows] = np.arange(n + 1)
+                piece[m, seen], place[m, seen] = values, np.where(values == 0, -0.5, 0.5)
+            out.share[m] = np.bincount(piece[m, seen].astype(int), minlength=shape[1]) / max(len(seen), 1)
+        pieces = np.ascontiguousarray(piece[:, visits], np.uint8).reshape(-1, lanes.WIDTH)
+        return out._replace(piece=pieces, place=in_lanes(place[:, visits]))
+
+    def models_at(self, values: MarginValues, abnormal: Floats) -> tuple[MarkerModel, ...]:
+        """Every marker's model. abnormal[marker] is the share of visits past its first event."""
+        models, first_row = list(self.models), self.first_row
+        for m in np.flatnonzero(self.learned).tolist():
+            model, rows = models[m], slice(*first_row[m : m + 2])
+            mean, sd = values.mean[rows], values.sd[rows]
+            if isinstance(model, WarpedMixture):
+                warp = replace(model.warp, warped=values.knots[m, : len(model.warp.knots)].copy())
+                models[m] = WarpedMixture(warp, np.column_stack([mean, sd]), float(abnormal[m]))
+            else:
+                cuts = (np.r_[-np.inf, _first_knots(model), np.inf] - mean[:, None]) / sd[:, None]
+                below, above = np.diff(ndtr(cuts)), -np.diff(ndtr(-cuts))
+                models[m] = Ordinal(np.maximum(np.where(cuts[:, 1:] > 0, above, below), 1e-300))
+        return tuple(models)
+
+
+def _first_knots(model: MarkerModel) -> Floats:
+    if isinstance(model, WarpedMixture):
+        return model.warp.warped
+    assert isinstance(model, Ordinal)
+    return np.arange(len(model.probability) - 1) + 0.5
+
+
+def _held_cells(model: MarkerModel, values: Floats) -> Floats:
+    """[(low, high, height), level, value]"""
+    scores = normal_scores(model, values)
+    assert scores is not None
+    if isinstance(model, ZScore):
+        return np.array([*scores, np.zeros_like(scores.low)])
+    low, high = np.clip(scores, -state.UNBOUNDED, state.UNBOUNDED)
+    log_likelihood = model.log_likelihood(values)
+    is_possible = log_likelihood > _LEAST_HEIGHT + log_likelihood.max(axis=0)
+    low, high = low * is_possible, high * is_possible
+    height = np.where(is_possible, log_likelihood + low**2 / 2, -np.inf)
+    if not isinstance(model, Ordinal):
+        height -= height.max(axis=0)
+    return np.array([low, high, np.maximum(height, _LEAST_HEIGHT)])
+
+
+def first_effects(
+    cells: Cells, timed: bool, priors: EventPriors, rng: np.random.Generator
+) -> Effects:
+    """Small random loadings, from which the factors that the data need grow in a few sweeps."""
+    has_scores = cells.reading != state.NO_SCORES
+    n_markers, n_passing = len(has_scores), min(int(has_scores.sum()) // 2, priors.most_factors)
+    n_factors = n_passing * (1 + timed)
+    loading = rng.uniform(-0.2, 0.2, (n_markers, n_factors + timed))
+    loading[:, n_factors:] = 0.5
+    loading *= has_scores[:, None]
+    n_lasting = timed * (n_passing + n_markers)
+    values = lanes.rows(n_passing * len(cells.block_of) + n_lasting * (cells.block_of[-1] + 1))
+    values[:] = rng.standard_normal(values.shape, np.float32)
+    return Effects(
+        n_passing=n_passing,
+        n_factors=n_factors,
+        values=values,
+        loading=loading,
+        own=np.sqrt(1 - (loading**2).sum(axis=1)),
+        loading_sd=np.array([0.3] * n_factors + [priors.offset_sd] * timed),
+        least_loading=priors.least_loading,
+        least_own_variance=priors.least_own_variance,
+        least_passing_variance=priors.least_passing_variance,
+    )
+
+
+def empty_paths(cells: Cells, blocks: SubjectBlocks, weights_shape: tuple[int, ...]) -> Paths:
+    """For stage weights of this shape: [subtype, group, stage]."""
+    n_subtypes, n_groups, n_stages = weights_shape
+    by_state = len(cells.reading), n_subtypes * n_stages
+    return Paths(
+        subtype=lanes.rows(cells.block_of[-1] + 1),
+        state=np.zeros((len(cells.block_of), lanes.WIDTH), np.uint32),
+        level=np.zeros(by_state, np.uint8),
+        z_mean=np.zeros(by_state, np.float32),
+        score=lanes.rows(len(cells.seen)),
+        group_share=np.bincount(blocks.group, blocks.present.sum(axis=1), n_groups) / blocks.present.sum(),
+        occupancy=np.zeros(weights_shape),
+        stays=np.zeros((2, n_subtypes, n_stages)),
+    )
+
+
+def scratch_for(cells: Cells, margins: Margins, effects: Effects, paths: Paths) -> Scratch:
+    """Of the sizes that these need."""
+    n_subtypes, _, n_stages = paths.occupancy.shape
+    n_visits, n_pieces = int(np.bincount(cells.block_of).max()), margins.share.shape[1]
+    system = (effects.n_passing + 1) ** 2
+    return Scratch(
+        rows=lanes.rows(3),
+        many_rows=lanes.rows(max(len(cells.block_of), (n_visits + 1) * LATTICE, system, n_subtypes)),
+        sums=np.zeros((max(int(np.diff(cells.first_row).max()), 2), n_pieces, 5)),
+        numbers=np.zeros((2, max(n_stages, n_pieces))),
+        by_marker=np.zeros((7, len(cells.reading))),
+        forward=ForwardLanes(*(lanes.rows(n * n_stages) for n in (1, 1, n_visits))),
+    )

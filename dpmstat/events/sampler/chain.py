@@ -1,0 +1,147 @@
+"""One chain of the joint sampler, run from Python in turns short enough for Ctrl-C."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from dpmstat.arrays import Floats
+from dpmstat.events.kernels.packing import PackedFeatures
+from dpmstat.events.kernels.workspace import parameters_at, target_of, workspace_of
+from dpmstat.events.model.parameters import Parameters
+from dpmstat.events.model.priors import EventPriors
+from dpmstat.events.sampler import building, margins, sweep
+from dpmstat.events.sampler.building import JointMarkers, MarginValues
+from dpmstat.events.sampler.state import HELD, ChainState
+from dpmstat.events.sampler.sweep import SweepPlan, SweepRecord
+from dpmstat.parallel.threads import raise_if_cancelled
+
+_VAGUE_STAYS = 0.05
+"""What the sojourns' prior is worth where the user asks for none."""
+
+
+@dataclass(frozen=True, eq=False)
+class JointDraw:
+    """All the parameters, at one sweep."""
+
+    parameters: Parameters
+    margins: MarginValues
+    passing: Floats
+    """[marker, factor]: this and the next two are as in `Noise`."""
+    lasting: Floats
+    offset: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ChainRun:
+    """Consecutive sweeps: a record of each, and now and then a whole draw."""
+
+    record: SweepRecord
+    draws: tuple[JointDraw, ...]
+
+    @classmethod
+    def joined(cls, runs: Sequence[Self]) -> Self:
+        """One run after another."""
+        fields = zip(*(run.record for run in runs), strict=True)
+        return cls(SweepRecord(*map(np.concatenate, fields)), sum((r.draws for r in runs), ()))
+
+
+class JointChain:
+    """A chain that stands at `start`, with the first guesses of the markers and little correlation."""
+
+    def __init__(
+        self,
+        markers: JointMarkers,
+        packed: PackedFeatures,
+        priors: EventPriors,
+        start: Parameters,
+        pools_sojourns: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self._packed, self._priors, self._pools_sojourns = packed, priors, pools_sojourns
+        self._blocks = packed.private_blocks()
+        cells, learned = markers.arrays(packed, priors)
+        effects = building.first_effects(cells, start.transitions is not None, priors, rng)
+        paths = building.empty_paths(cells, self._blocks, start.stage_prior.weights.shape)
+        scratch = building.scratch_for(cells, learned, effects, paths)
+        self.state = ChainState(cells, learned, effects, paths, scratch)
+        for m in np.flatnonzero(learned.family != HELD):
+            margins.write_scores(cells, learned, scratch, m)
+        self.move_to(start)
+
+    def move_to(self, start: Parameters) -> None:
+        """Take these orders, weights and sojourns, and keep the markers and the noise."""
+        target = target_of(self._packed, start, False, np.zeros(start.exists.shape[1]))
+        self._start, self._target = start, target._replace(blocks=self._blocks, free_weights=True)
+        self.work = workspace_of(self._target, start, cached=False)
+        if start.transitions is not None:
+            prior = start.transitions.prior
+            stays = _VAGUE_STAYS if prior.length is None else prior.stays
+            self.work.sojourn_prior[:] = stays, start.transitions.typical_sojourn
+        cells, learned, effects, paths, _ = self.state
+        if paths.occupancy.shape != start.stage_prior.weights.shape:
+            paths = building.empty_paths(cells, self._blocks, start.stage_prior.weights.shape)
+            scratch = building.scratch_for(cells, learned, effects, paths)
+            self.state = ChainState(cells, learned, effects, paths, scratch)
+
+    def copy(self) -> Self:
+        """A chain that goes its own way from here."""
+        return deepcopy(self, {id(self._packed): self._packed, id(self._start): self._start})
+
+    def run(
+        self,
+        n_draws: int,
+        every: int,
+        n_moves: int,
+        n_refits: int,
+        rng: np.random.Generator,
+        tie_prior: Floats | None = None,
+    ) -> ChainRun:
+        """Make `n_draws` turns of `every` sweeps, each with `n_moves` proposals for every order.
+
+        Ties may form only if `tie_prior[K]` gives the log-prior of an order with K positions.
+        """
+        target, priors, transitions = self._target, self._priors, self._start.transitions
+        if tie_prior is not None:
+            target = target._replace(ties=True, log_prior=tie_prior)
+        learns_count = transitions is None and tie_prior is None and self._start.exists.all()
+        plan = SweepPlan(
+            n_moves=n_moves,
+            n_refits=n_refits,
+            least_count=float(priors.stage_count),
+            most_count=float(priors.most_stage_count if learns_count else priors.stage_count),
+            longest_sojourn=np.inf if transitions is None else float(transitions.prior.longest),
+            pools_sojourns=self._pools_sojourns,
+        )
+        now, n = self.work.current, n_draws * every
+        record = SweepRecord(
+            position=np.zeros((n, *now.position.shape), np.int16),
+            log_likelihood=np.zeros(n),
+            sojourn=np.zeros((n, *now.sojourn.shape)),
+            stays=np.zeros((n, *self.state.paths.stays.shape)),
+        )
+        draws, turn = [], max(int(4e6 // self.state.cells.seen.size), 1)
+        for end in range(every, n + 1, every):
+            for low in range(end - every, end, turn):
+                raise_if_cancelled()
+                part = SweepRecord(*(each[low : min(low + turn, end)] for each in record))
+                sweep.run(target, self.work, self.state, plan, rng, part)
+            draws.append(self.draw)
+        return ChainRun(record, tuple(draws))
+
+    @property
+    def draw(self) -> JointDraw:
+        """Where the chain stands."""
+        learned, effects = self.state.margins, self.state.effects
+        parameters = parameters_at(self.work, self._start)
+        parameters = parameters.with_stage_prior(concentration=self.work.concentration.copy())
+        if parameters.transitions is not None and parameters.transitions.prior.length is not None:
+            transitions = parameters.transitions.with_prior_length(float(self.work.sojourn_prior[1]))
+            parameters = replace(parameters, transitions=transitions)
+        passing, lasting, offset = np.split(
+            effects.loading.copy(), [effects.n_passing, effects.n_factors], axis=1
+        )
+        values = MarginValues(learned.knots.copy(), learned.mean.copy(), learned.sd.copy())
+        return JointDraw(parameters, values, passing, lasting, np.abs(offset).sum(axis=1))

@@ -1,0 +1,214 @@
+"""What each marker says of the stage, given the factors: the features of the fast likelihood.
+
+A lasting offset ties a marker's visits together. But a marker with one event has just one more
+history than there are visits: it is abnormal from visit s on. With g(s) the log-likelihood of that
+history, the offset integrated out, give visit t the feature g(t) - g(t + 1). Along any rising path
+of stages the features then sum to g(s), less a constant, so the forward algorithm stays exact.
+
+For an exact marker g is closed-form. For a coarse one the offset is summed over a lattice of
+evenly spaced values that holds the present one. Conditioning on the lattice is a valid Gibbs step
+(Neal 2011), so its spacing affects the mixing alone. Markers with more events keep their offsets.
+"""
+
+import math
+
+import numpy as np
+
+from dpmstat.events.kernels.packing import LOG2E
+from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
+from dpmstat.events.sampler.gaussian import draw_category, log2_mass
+from dpmstat.events.sampler.sources import added, row_of
+from dpmstat.events.sampler.state import COARSE, NO_SCORES, Cells, Effects, Paths, Scratch
+from dpmstat.jit.kernel import inlined, subroutine
+from dpmstat.jit.lanes import WIDTH, Lanes, below, exp2, fill, load, log2, maximum, store, total
+
+LATTICE = 8
+"""Points of the lattice."""
+_SPACING = 0.95
+"""Between them, in SDs of the offset. They span all but 1 in 7,000 of its values."""
+_LEAST = -500.0
+"""The lowest log2-likelihood kept, so that float32 sums keep their small terms."""
+
+
+@inlined
+def loses_offset(cells: Cells, effects: Effects, marker: int) -> bool:
+    """Whether the marker's offset is integrated out of its features, and so must be drawn anew."""
+    n_rows = cells.first_row[marker + 1] - cells.first_row[marker]
+    has_offset = effects.loading.shape[1] > effects.n_factors
+    return bool(has_offset and n_rows == 2 and cells.reading[marker] != NO_SCORES)
+
+
+@subroutine
+def write_features(
+    target: ScoreTarget, work: Workspace, cells: Cells, effects: Effects, scratch: Scratch, m: int
+) -> float:
+    """Set one marker's features. Returns what the score then leaves out of its log-likelihood."""
+    if cells.reading[m] == NO_SCORES:
+        return 0.0
+    if target.layout.is_zscore[m]:
+        work.plan.precision[m] = effects.own[m] ** -2
+    starts, left_out = target.blocks.starts, 0.0
+    for block in range(len(starts) - 1):
+        first, end = starts[block], starts[block + 1]
+        if not loses_offset(cells, effects, m):
+            left_out += total(_given_offset(target, cells, effects, m, first, end))
+        elif cells.reading[m] == COARSE:
+            left_out += total(_over_lattice(target, cells, effects, scratch, m, first, end))
+        else:
+            left_out += total(_over_offset(target, cells, effects, scratch, m, first, end))
+    return left_out / LOG2E
+
+
+@inlined
+def _feature_row(target: ScoreTarget, marker: int, slab: int) -> int:
+    n_features = len(target.blocks.features) // len(target.blocks.elapsed)
+    return int(slab * n_features + target.layout.row[target.layout.first[marker]])
+
+
+@subroutine
+def _log2_likelihood(cells: Cells, m: int, level: int, slab: int, mean: Lanes, sd: float) -> Lanes:
+    """Of the values at a level, if their scores there have this mean and SD; 0 where missing."""
+    n_slabs, scale = len(cells.block_of), 1 / sd
+    at = (cells.first_row[m] + level) * n_slabs + slab
+    z = (load(cells.point, at) - mean) * scale
+    result = (load(cells.height, at) - z * z * 0.5 + math.log(scale)) * LOG2E
+    if cells.reading[m] == COARSE:
+        low, high = load(cells.low, at), load(cells.high, at)
+        is_range = below(low, high)
+        mass = log2_mass((low - mean) * scale, (high - mean) * scale)
+        result = is_range * mass + (1.0 - is_range) * result
+    return maximum(result, _LEAST) * load(cells.seen, m * n_slabs + slab)
+
+
+@subroutine
+def _given_offset(
+    target: ScoreTarget, cells: Cells, effects: Effects, m: int, first: int, end: int
+) -> Lanes:
+    features, sd, at_level_0 = target.blocks.features, effects.own[m], fill(0.0)
+    n_slabs = len(cells.block_of)
+    for slab in range(first, end):
+        mean, row = added(cells, effects, m, slab, 0, effects.loading.shape[1]), _feature_row(target, m, slab)
+        if target.layout.is_zscore[m]:
+            seen = load(cells.seen, m * n_slabs + slab)
+            left = seen * (load(cells.point, cells.first_row[m] * n_slabs + slab) - mean)
+            store(features, row, left * (LOG2E / sd**2))
+            at_level_0 -= (left * left * (0.5 / sd**2) + seen * math.log(sd)) * LOG2E
+            continue
+        before = _log2_likelihood(cells, m, 0, slab, mean, sd)
+        at_level_0 += before
+        for level in range(1, cells.first_row[m + 1] - cells.first_row[m]):
+            after = _log2_likelihood(cells, m, level, slab, mean, sd)
+            store(features, row + level - 1, after - before)
+            before = after
+    return at_level_0
+
+
+@subroutine
+def _over_offset(
+    target: ScoreTarget, cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
+) -> Lanes:
+    """With n residuals r of SD s, an offset of SD w adds c (sum of r)^2 / 2 to the log-likelihood,
+    where c = w^2 / (s^2 (s^2 + n w^2))."""
+    features, n_slabs, sd = target.blocks.features, len(cells.block_of), effects.own[m]
+    count, whole, at_level_0 = fill(0.0), fill(0.0), fill(0.0)
+    for slab in range(first, end):
+        mean, seen = added(cells, effects, m, slab, 0, effects.n_factors), load(cells.seen, m * n_slabs + slab)
+        at = cells.first_row[m] * n_slabs + slab
+        normal, abnormal = load(cells.point, at), load(cells.point, at + n_slabs)
+        store(scratch.many_rows, slab - first, seen * (normal - abnormal))
+        count, whole = count + seen, whole + seen * (abnormal - mean)
+        before = _log2_likelihood(cells, m, 0, slab, mean, sd)
+        store(features, _feature_row(target, m, slab), _log2_likelihood(cells, m, 1, slab, mean, sd) - before)
+        at_level_0 += before
+    ratio = (effects.loading[m, -1] / sd) ** 2
+    half_c = (LOG2E / 2 * ratio / sd**2) / (count * ratio + 1.0)
+    for slab in range(first, end):
+        change, row = load(scratch.many_rows, slab - first), _feature_row(target, m, slab)
+        store(features, row, load(features, row) - half_c * change * (whole * 2.0 + change))
+        whole += change
+    return at_level_0 + half_c * whole * whole - log2(count * ratio + 1.0) * 0.5
+
+
+@subroutine
+def _lowest_point(cells: Cells, effects: Effects, scratch: Scratch, m: int, slab: int) -> Lanes:
+    """Of the lattice through each subject's offset."""
+    offsets = effects.values[row_of(cells, effects, effects.n_factors, m, slab)]
+    for lane in range(WIDTH):
+        steps = offsets[lane] / _SPACING
+        scratch.rows[0, lane] = (steps - math.floor(steps) - LATTICE // 2) * _SPACING
+    return load(scratch.rows, 0)
+
+
+@subroutine
+def _histories(cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int) -> None:
+    """many_rows[s * LATTICE + j]: log2 p(offset at point j, values | abnormal from visit s on)."""
+    table, sd, loading = scratch.many_rows, effects.own[m], effects.loading[m, -1]
+    lowest = _lowest_point(cells, effects, scratch, m, first)
+    for j in range(LATTICE):
+        store(table, j, (lowest + j * _SPACING) * (lowest + j * _SPACING) * (-LOG2E / 2))
+    for slab in range(first, end):
+        shared, at = added(cells, effects, m, slab, 0, effects.n_factors), (slab - first + 1) * LATTICE
+        for j in range(LATTICE):
+            mean = shared + (lowest + j * _SPACING) * loading
+            abnormal = _log2_likelihood(cells, m, 1, slab, mean, sd)
+            store(table, at + j, _log2_likelihood(cells, m, 0, slab, mean, sd) - abnormal)
+            store(table, j, load(table, j) + abnormal)
+    for row in range(LATTICE, (end - first + 1) * LATTICE):
+        store(table, row, load(table, row) + load(table, row - LATTICE))
+
+
+@subroutine
+def _to_odds(scratch: Scratch, first_row: int) -> Lanes:
+    """Turn one history's logarithms into odds, and return the log2 of their sum before."""
+    table, top, mass = scratch.many_rows, fill(-np.inf), fill(0.0)
+    for row in range(first_row, first_row + LATTICE):
+        top = maximum(top, load(table, row))
+    for row in range(first_row, first_row + LATTICE):
+        store(table, row, exp2(load(table, row) - top))
+        mass += load(table, row)
+    return top + log2(mass)
+
+
+@subroutine
+def _over_lattice(
+    target: ScoreTarget, cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
+) -> Lanes:
+    _histories(cells, effects, scratch, m, first, end)
+    now = _to_odds(scratch, 0)
+    for slab in range(first, end):
+        later = _to_odds(scratch, (slab - first + 1) * LATTICE)
+        store(target.blocks.features, _feature_row(target, m, slab), now - later)
+        now = later
+    return now
+
+
+@subroutine
+def draw_from_lattice(
+    cells: Cells,
+    effects: Effects,
+    paths: Paths,
+    scratch: Scratch,
+    m: int,
+    first: int,
+    end: int,
+    rng: np.random.Generator,
+) -> None:
+    """A coarse marker's offsets in the block of these slabs, given the paths and the factors."""
+    table, sd, loading = scratch.many_rows, effects.own[m], effects.loading[m, -1]
+    lowest, n_slabs = _lowest_point(cells, effects, scratch, m, first), len(cells.block_of)
+    for j in range(LATTICE):
+        store(table, j, (lowest + j * _SPACING) * (lowest + j * _SPACING) * (-LOG2E / 2))
+    for slab in range(first, end):
+        for lane in range(WIDTH):
+            at = (cells.first_row[m] + paths.level[m, paths.state[slab, lane]]) * n_slabs + slab
+            scratch.rows[1, lane], scratch.rows[2, lane] = cells.low[at, lane], cells.high[at, lane]
+        shared, seen = added(cells, effects, m, slab, 0, effects.n_factors), load(cells.seen, m * n_slabs + slab)
+        is_range = below(load(scratch.rows, 1), load(scratch.rows, 2))
+        for j in range(LATTICE):
+            mean = shared + (lowest + j * _SPACING) * loading
+            low, high = (load(scratch.rows, 1) - mean) / sd, (load(scratch.rows, 2) - mean) / sd
+            each = is_range * log2_mass(low, high) + (is_range - 1.0) * low * low * (LOG2E / 2)
+            store(table, j, load(table, j) + seen * each)
+    _to_odds(scratch, 0)
+    drawn = lowest + draw_category(table, LATTICE, scratch.rows, rng) * _SPACING
+    store(effects.values, row_of(cells, effects, effects.n_factors, m, first), drawn)

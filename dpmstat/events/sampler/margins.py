@@ -1,0 +1,316 @@
+"""The learned markers: their normal scores, and Metropolis steps for their models.
+
+On its warped scale a value is y = start[piece] + place * rise[piece], and its score at a level is
+(y - mean) / sd. Given the paths and the sources of noise, a marker's likelihood depends on five
+sums for each level and piece, so many steps cost less than one pass over the values.
+"""
+
+import math
+
+import numpy as np
+
+from dpmstat.arrays import Floats
+from dpmstat.events.sampler.gaussian import truncated_normal
+from dpmstat.events.sampler.sources import added
+from dpmstat.events.sampler.state import (
+    EXACT,
+    HELD,
+    ORDINAL,
+    UNBOUNDED,
+    Cells,
+    Effects,
+    Margins,
+    Paths,
+    Scratch,
+)
+from dpmstat.jit.kernel import inlined, lean_kernel, subroutine
+from dpmstat.jit.lanes import WIDTH, load, store
+
+COUNT, PLACE, PLACE_SQUARED, NOISE, PLACE_NOISE = range(5)
+"""The sums."""
+_MEAN_SD, _LOG_SD_SD = 5.0, 1.5
+"""The vague priors on the normal level's mean and log-SD. Warped values have mean 0 and SD 1."""
+_ROUNDS = 2
+
+
+@inlined
+def _start_and_rise(margins: Margins, m: int, piece: int) -> tuple[float, float]:
+    start = margins.knots[m, max(piece - 1, 0)]
+    return start, margins.knots[m, piece] - start if 0 < piece < margins.n_knots[m] else 1.0
+
+
+@lean_kernel
+def write_scores(cells: Cells, margins: Margins, scratch: Scratch, m: int) -> None:
+    """Set a learned marker's cells from its model."""
+    n_slabs, n_knots, rows = len(cells.block_of), margins.n_knots[m], scratch.rows
+    start, rise = scratch.numbers[0], scratch.numbers[1]
+    for piece in range(n_knots + 1):
+        start[piece], rise[piece] = _start_and_rise(margins, m, piece)
+    for slab in range(n_slabs):
+        pieces, place = margins.piece[m * n_slabs + slab], margins.place[m * n_slabs + slab]
+        for lane in range(WIDTH):
+            piece = pieces[lane]
+            point = low = high = start[piece] + place[lane] * rise[piece]
+            if margins.is_coarse[m, piece]:
+                low = start[piece] if piece else -UNBOUNDED * 100
+                high = margins.knots[m, piece] if piece < n_knots else UNBOUNDED * 100
+            rows[0, lane], rows[1, lane], rows[2, lane] = point, low, high
+        for row in range(cells.first_row[m], cells.first_row[m + 1]):
+            at, mean, scale = row * n_slabs + slab, margins.mean[row], 1 / margins.sd[row]
+            store(cells.point, at, (load(rows, 0) - mean) * scale)
+            store(cells.low, at, (load(rows, 1) - mean) * scale)
+            store(cells.high, at, (load(rows, 2) - mean) * scale)
+            store(cells.height, at, load(cells.seen, m * n_slabs + slab) * math.log(scale))
+
+
+@subroutine
+def shift_level(cells: Cells, margins: Margins, row: int, change: float) -> None:
+    """Add to one level's mean, and keep its cells in step."""
+    n_slabs, shift = len(cells.block_of), change / margins.sd[row]
+    margins.mean[row] += change
+    for at in range(row * n_slabs, (row + 1) * n_slabs):
+        store(cells.point, at, load(cells.point, at) - shift)
+        store(cells.low, at, load(cells.low, at) - shift)
+        store(cells.high, at, load(cells.high, at) - shift)
+
+
+@subroutine
+def gather_scores(cells: Cells, paths: Paths, m: int) -> None:
+    """Set a marker's scores along the paths."""
+    n_slabs, level, z_mean = len(cells.block_of), paths.level[m], paths.z_mean[m]
+    for slab in range(n_slabs):
+        out, states = paths.score[m * n_slabs + slab], paths.state[slab]
+        for lane in range(WIDTH):
+            at = np.uint64((cells.first_row[m] + level[states[lane]]) * n_slabs + slab)
+            out[lane] = cells.point[at, lane] - z_mean[states[lane]]
+
+
+@subroutine
+def fill_ranges(
+    cells: Cells,
+    margins: Margins,
+    effects: Effects,
+    paths: Paths,
+    scratch: Scratch,
+    m: int,
+    rng: np.random.Generator,
+) -> None:
+    """Draw the score, and for a learned marker the place, of each value that has only a range."""
+    if margins.family[m] == HELD and cells.reading[m] == EXACT:
+        return
+    n_slabs, sd, is_learned = len(cells.block_of), effects.own[m], margins.family[m] != HELD
+    for slab in range(n_slabs):
+        cell = m * n_slabs + slab
+        store(scratch.rows, 0, added(cells, effects, m, slab, 0, effects.loading.shape[1]))
+        for lane in range(WIDTH):
+            piece = margins.piece[cell, lane]
+            if not margins.is_coarse[m, piece] or not cells.seen[cell, lane]:
+                continue
+            row, mean = cells.first_row[m] + paths.level[m, paths.state[slab, lane]], scratch.rows[0, lane]
+            low, high = cells.low[row * n_slabs + slab, lane], cells.high[row * n_slabs + slab, lane]
+            if low < high:
+                score = mean + sd * truncated_normal((low - mean) / sd, (high - mean) / sd, rng)
+                paths.score[cell, lane] = score
+                if is_learned:
+                    start, rise = _start_and_rise(margins, m, piece)
+                    margins.place[cell, lane] = (margins.mean[row] + margins.sd[row] * score - start) / rise
+
+
+@subroutine
+def draw_margin(
+    cells: Cells,
+    margins: Margins,
+    effects: Effects,
+    paths: Paths,
+    scratch: Scratch,
+    m: int,
+    rng: np.random.Generator,
+) -> float:
+    """Redraw a learned marker's model. Returns the log of the warp's Jacobian at exact values."""
+    first, end, own = cells.first_row[m], cells.first_row[m + 1], effects.own[m]
+    sums = scratch.sums
+    _add_up(cells, margins, effects, paths, scratch, m)
+    now = _log_posterior(margins, sums, m, first, end, own)
+    for _ in range(_ROUNDS):
+        for row in range(first, end):
+            if not margins.is_stated[row]:
+                now = _step_level(margins, sums, m, first, end, row, own, now, rng)
+        for knot in range(1, margins.n_knots[m] - 1 if margins.bend[m] else 0):
+            now = _step_slope(margins, sums, m, first, knot, own, now, rng)
+    if margins.bend[m]:
+        _draw_bend(margins, m, rng)
+    log_jacobian = 0.0
+    for piece in range(1, margins.n_knots[m]):
+        if cells.reading[m] == EXACT or not margins.is_coarse[m, piece]:
+            slope = _start_and_rise(margins, m, piece)[1] / margins.width[m, piece]
+            log_jacobian += (sums[0, piece, COUNT] + sums[1, piece, COUNT]) * math.log(slope)
+    return log_jacobian
+
+
+@subroutine
+def _add_up(
+    cells: Cells, margins: Margins, effects: Effects, paths: Paths, scratch: Scratch, m: int
+) -> None:
+    n_slabs, sums, levels = len(cells.block_of), scratch.sums, paths.level[m]
+    for i in range((cells.first_row[m + 1] - cells.first_row[m]) * sums[0].size):
+        sums.flat[i] = 0
+    for slab in range(n_slabs):
+        cell = m * n_slabs + slab
+        store(scratch.rows, 0, added(cells, effects, m, slab, 0, effects.loading.shape[1]))
+        for lane in range(WIDTH):
+            level, piece = levels[paths.state[slab, lane]], margins.piece[cell, lane]
+            seen, noise = cells.seen[cell, lane], scratch.rows[0, lane]
+            place = seen * margins.place[cell, lane]
+            sums[level, piece, COUNT] += seen
+            sums[level, piece, PLACE] += place
+            sums[level, piece, PLACE_SQUARED] += place * place
+            sums[level, piece, NOISE] += seen * noise
+            sums[level, piece, PLACE_NOISE] += place * noise
+
+
+@subroutine
+def _log_posterior(margins: Margins, sums: Floats, m: int, first: int, end: int, own: float) -> float:
+    """Of the levels' means and log-SDs, and the log-slopes; but for the slopes' own terms."""
+    result = log_prior(margins, m, first, end)
+    for row in range(first, end):
+        count = misfit = 0.0
+        scale = 1 / margins.sd[row]
+        for piece in range(margins.n_knots[m] + 1):
+            start, rise = _start_and_rise(margins, m, piece)
+            a, b, each = (start - margins.mean[row]) * scale, rise * scale, sums[row - first, piece]
+            count += each[COUNT]
+            misfit += a * (a * each[COUNT] + 2 * (b * each[PLACE] - each[NOISE]))
+            misfit += b * (b * each[PLACE_SQUARED] - 2 * each[PLACE_NOISE])
+        result += count * math.log(scale) - misfit / (2 * own**2)
+    return result
+
+
+@subroutine
+def log_prior(margins: Margins, m: int, first: int, end: int) -> float:
+    """Of the means and log-SDs of the marker whose levels are these rows."""
+    priors, mean, sd = margins.priors, margins.mean, margins.sd
+    if margins.family[m] == ORDINAL:
+        result = -0.5 * (math.log(sd[first] / priors.reading_sd) / priors.reading_sd_spread) ** 2
+        for row in range(first, end):
+            bias = mean[row] - (row - first)
+            if max(bias * (row < end - 1), -bias * (row > first)) > priors.most_reading_bias:
+                return -np.inf
+            result -= 0.5 * (bias / priors.reading_bias_sd) ** 2
+        return result if sd[first] <= priors.widest_reading_sd else -np.inf
+    pooled_sd = math.sqrt((sd[first] ** 2 + sd[first + 1] ** 2) / 2)
+    effect = (mean[first + 1] - mean[first]) / pooled_sd
+    if effect <= 0:
+        return -np.inf
+    t, degrees = (effect - priors.effect) / priors.effect_sd, priors.effect_degrees
+    result = -(degrees + 1) / 2 * math.log(1 + t**2 / degrees) - math.log(pooled_sd)
+    result -= 0.5 * (math.log(sd[first + 1] / sd[first]) / priors.spread_ratio_sd) ** 2
+    return result - 0.5 * (mean[first] / _MEAN_SD) ** 2 - 0.5 * (math.log(sd[first]) / _LOG_SD_SD) ** 2
+
+
+@subroutine
+def _step_level(
+    margins: Margins,
+    sums: Floats,
+    m: int,
+    first: int,
+    end: int,
+    row: int,
+    own: float,
+    now: float,
+    rng: np.random.Generator,
+) -> float:
+    """A random walk on one level's mean, and one on its log-SD, which an ordinal's levels share.
+
+    Returns the log-posterior after them.
+    """
+    count, is_ordinal = 1.0, margins.family[m] == ORDINAL
+    for piece in range(margins.n_knots[m] + 1):
+        count += sums[row - first, piece, COUNT]
+    for is_mean in (True, False):
+        mean, sd = margins.mean[row], margins.sd[row]
+        step = 2 * rng.standard_normal() * own / math.sqrt(count)
+        low, high = (first, end) if is_ordinal else (row, row + 1)
+        margins.mean[row] += step * sd if is_mean else 0.0
+        for each in range(low, high):
+            margins.sd[each] = sd if is_mean else sd * math.exp(step)
+        tried = _log_posterior(margins, sums, m, first, end, own)
+        if -rng.standard_exponential() < tried - now:
+            now = tried
+        else:
+            margins.mean[row] = mean
+            for each in range(low, high):
+                margins.sd[each] = sd
+    return now
+
+
+@subroutine
+def _step_slope(
+    margins: Margins,
+    sums: Floats,
+    m: int,
+    first: int,
+    knot: int,
+    own: float,
+    now: float,
+    rng: np.random.Generator,
+) -> float:
+    """A random walk on the change of log-slope at one knot or, half the time, on the log-slope of
+    the piece after it alone. Returns the log-posterior after it."""
+    count = 1.0
+    for piece in range(margins.n_knots[m] + 1):
+        count += sums[0, piece, COUNT] + sums[1, piece, COUNT]
+    end = margins.n_knots[m] if rng.random() < 0.5 else knot + 2
+    size = 1 / math.sqrt(margins.bend[m] ** -2 + count / own**2 / 8 / 16 ** rng.random())
+    step, before = size * rng.standard_normal(), _slope_terms(margins, sums, m)
+    _steepen(margins, m, knot + 1, end, step)
+    tried = _log_posterior(margins, sums, m, first, first + 2, own)
+    if -rng.standard_exponential() < tried - now + _slope_terms(margins, sums, m) - before:
+        return tried
+    _steepen(margins, m, knot + 1, end, -step)
+    return now
+
+
+@subroutine
+def _steepen(margins: Margins, m: int, first: int, end: int, step: float) -> None:
+    """Add to the log-slopes of these pieces, and scale the warp to mean 0 and SD 1 again."""
+    knots, n_knots, factor = margins.knots[m], margins.n_knots[m], math.exp(step)
+    before = knots[0]
+    for piece in range(1, n_knots):
+        rise, before = knots[piece] - before, knots[piece]
+        is_moved = first <= piece < end
+        margins.log_slope[m, piece] += step if is_moved else 0.0
+        knots[piece] = knots[piece - 1] + (rise * factor if is_moved else rise)
+    mean = square = 0.0
+    for piece in range(n_knots + 1):
+        middle = (knots[max(piece - 1, 0)] + knots[min(piece, n_knots - 1)]) / 2
+        mean += margins.share[m, piece] * middle
+        square += margins.share[m, piece] * middle**2
+    scale = 1 / math.sqrt(square - mean**2)
+    for knot in range(n_knots):
+        knots[knot] = (knots[knot] - mean) * scale
+
+
+@subroutine
+def _slope_terms(margins: Margins, sums: Floats, m: int) -> float:
+    """The Jacobian from places to warped values, and the random-walk prior of the log-slopes."""
+    slope, knots = margins.log_slope[m], margins.knots[m]
+    constant = math.log((knots[1] - knots[0]) / margins.width[m, 1]) - slope[1]
+    result = -0.5 * _roughness(margins, m) / margins.bend[m] ** 2
+    for piece in range(1, margins.n_knots[m]):
+        result += (sums[0, piece, COUNT] + sums[1, piece, COUNT]) * (slope[piece] + constant)
+    return float(result)
+
+
+@subroutine
+def _roughness(margins: Margins, m: int) -> float:
+    result = 0.0
+    for piece in range(2, margins.n_knots[m]):
+        result += (margins.log_slope[m, piece] - margins.log_slope[m, piece - 1]) ** 2
+    return result
+
+
+@subroutine
+def _draw_bend(margins: Margins, m: int, rng: np.random.Generator) -> None:
+    """Its square has an inverse gamma prior on two degrees of freedom."""
+    squares = 2 * margins.priors.least_bend**2 + _roughness(margins, m)
+    margins.bend[m] = math.sqrt(squares / (2 * rng.standard_gamma(margins.n_knots[m] / 2)))

@@ -1,0 +1,177 @@
+"""The sources of noise: what they add to a score, and Gibbs steps for them and their loadings."""
+
+import math
+
+import numpy as np
+
+from dpmstat.arrays import Ints
+from dpmstat.events.sampler.gaussian import (
+    draw_regression,
+    normal_lanes,
+    observe,
+    start_regression,
+)
+from dpmstat.events.sampler.state import NO_SCORES, Cells, Effects, Paths, Scratch
+from dpmstat.jit.kernel import inlined, subroutine
+from dpmstat.jit.lanes import Lanes, fill, load, sqrt, store, total
+
+_LOADING_STEPS = 4
+"""Metropolis steps for each loading in a sweep. They cost nothing beside the sums that they use."""
+
+
+@inlined
+def row_of(cells: Cells, effects: Effects, source: int, marker: int, slab: int) -> int:
+    """Where a source's values are: a row a slab for each passing factor, then a row a block for
+    each lasting factor and each marker's offset."""
+    n_slabs = len(cells.block_of)
+    if source < effects.n_passing:
+        return source * n_slabs + slab
+    lasting = source - effects.n_passing + (marker if source == effects.n_factors else 0)
+    return int(effects.n_passing * n_slabs + lasting * (cells.block_of[-1] + 1) + cells.block_of[slab])
+
+
+@subroutine
+def added(cells: Cells, effects: Effects, marker: int, slab: int, first: int, end: int) -> Lanes:
+    """What these sources add to a marker's scores."""
+    result = fill(0.0)
+    for source in range(first, end):
+        values = load(effects.values, row_of(cells, effects, source, marker, slab))
+        result += values * effects.loading[marker, source]
+    return result
+
+
+@subroutine
+def draw_passing(
+    cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, rng: np.random.Generator
+) -> None:
+    """Each visit's factors, given the scores and all that lasts."""
+    size, n_slabs, system = effects.n_passing, len(cells.block_of), scratch.many_rows
+    for slab in range(n_slabs):
+        start_regression(system, size)
+        for m in range(len(effects.own)):
+            left = load(paths.score, m * n_slabs + slab)
+            left -= added(cells, effects, m, slab, size, effects.loading.shape[1])
+            weight = load(cells.seen, m * n_slabs + slab) * effects.own[m] ** -2
+            observe(system, effects.loading[m, :size], weight, weight * left)
+        draw_regression(system, size, scratch.rows, rng)
+        for f in range(size):
+            store(effects.values, row_of(cells, effects, f, 0, slab), load(system, size * size + f))
+
+
+@subroutine
+def _sums(
+    cells: Cells, effects: Effects, paths: Paths, marker: int, first: int, end: int, n_sources: int
+) -> tuple[Lanes, Lanes]:
+    """How many values each subject has in these slabs, and the sum of their scores less the first
+    `n_sources` sources."""
+    count, left, at = fill(0.0), fill(0.0), marker * len(cells.block_of)
+    for slab in range(first, end):
+        seen = load(cells.seen, at + slab)
+        count += seen
+        left += seen * (load(paths.score, at + slab) - added(cells, effects, marker, slab, 0, n_sources))
+    return count, left
+
+
+@subroutine
+def draw_lasting(
+    starts: Ints, cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, rng: np.random.Generator
+) -> None:
+    """Each subject's factors, with the offsets integrated out; and then the offsets."""
+    passing, offset, system = effects.n_passing, effects.n_factors, scratch.many_rows
+    size = offset - passing
+    for block in range(len(starts) - 1):
+        first, end = starts[block], starts[block + 1]
+        start_regression(system, size)
+        for m in range(len(effects.own)):
+            count, left = _sums(cells, effects, paths, m, first, end, passing)
+            variance = count * effects.loading[m, offset] ** 2 + effects.own[m] ** 2
+            observe(system, effects.loading[m, passing:offset], count / variance, left / variance)
+        draw_regression(system, size, scratch.rows, rng)
+        for f in range(size):
+            row = row_of(cells, effects, passing + f, 0, first)
+            store(effects.values, row, load(system, size * size + f))
+        for m in range(len(effects.own)):
+            draw_offset(cells, effects, paths, scratch, m, first, end, rng)
+
+
+@subroutine
+def draw_offset(
+    cells: Cells,
+    effects: Effects,
+    paths: Paths,
+    scratch: Scratch,
+    marker: int,
+    first: int,
+    end: int,
+    rng: np.random.Generator,
+) -> None:
+    """One marker's offsets in the block of these slabs, given its scores and the factors."""
+    count, left = _sums(cells, effects, paths, marker, first, end, effects.n_factors)
+    loading, precision = effects.loading[marker, -1], effects.own[marker] ** -2
+    variance = 1.0 / (count * (loading**2 * precision) + 1.0)
+    drawn = left * variance * (loading * precision) + sqrt(variance) * normal_lanes(scratch.rows, rng)
+    store(effects.values, row_of(cells, effects, effects.n_factors, marker, first), drawn)
+
+
+@subroutine
+def draw_loadings(
+    cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, rng: np.random.Generator
+) -> None:
+    """Each loading in turn, and then the SD of each factor's loadings, whose prior is inverse gamma
+    on one degree of freedom. That switches off a factor which the data do not need."""
+    for marker in range(len(effects.own)):
+        if cells.reading[marker] != NO_SCORES:
+            _draw_marker_loadings(cells, effects, paths, scratch, marker, rng)
+    for f in range(effects.n_factors):
+        count, squares = 1, effects.least_loading**2
+        for marker in range(len(effects.own)):
+            count += cells.reading[marker] != NO_SCORES
+            squares += effects.loading[marker, f] ** 2
+        effects.loading_sd[f] = math.sqrt(squares / (2 * rng.standard_gamma(count / 2)))
+
+
+@subroutine
+def _draw_marker_loadings(
+    cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, m: int, rng: np.random.Generator
+) -> None:
+    """Random-walk Metropolis. The scores have variance 1, so a loading also sets `own`."""
+    n_slabs, residual, loading = len(cells.block_of), scratch.many_rows, effects.loading[m]
+    count, squares, at = fill(0.0), fill(0.0), m * n_slabs
+    for slab in range(n_slabs):
+        seen = load(cells.seen, at + slab)
+        left = seen * (load(paths.score, at + slab) - added(cells, effects, m, slab, 0, len(loading)))
+        store(residual, slab, left)
+        count, squares = count + seen, squares + left * left
+    n, residual_squares, variance = total(count), total(squares), effects.own[m] ** 2
+    for source in range(len(loading)):
+        products, squares = fill(0.0), fill(0.0)
+        for slab in range(n_slabs):
+            values = load(effects.values, row_of(cells, effects, source, m, slab))
+            products += values * load(residual, slab)
+            squares += values * values * load(cells.seen, at + slab)
+        product, square, start = total(products), total(squares), loading[source]
+        prior_precision, start_squares = effects.loading_sd[source] ** -2, residual_squares
+        for _ in range(_LOADING_STEPS):
+            old = loading[source]
+            step = 0.15 * 16 ** rng.random() / math.sqrt(n + prior_precision)
+            new = loading[source] = old + step * rng.standard_normal()
+            new_variance = variance + old**2 - new**2
+            new_squares = start_squares + (new - start) * ((new - start) * square - 2 * product)
+            gain = n * math.log(variance / max(new_variance, 1e-9)) + (old**2 - new**2) * prior_precision
+            gain += residual_squares / variance - new_squares / new_variance
+            if _leaves_enough(effects, m, new_variance) and -2 * rng.standard_exponential() < gain:
+                variance, residual_squares = new_variance, new_squares
+            else:
+                loading[source] = old
+        for slab in range(n_slabs):
+            values = load(effects.values, row_of(cells, effects, source, m, slab))
+            change = values * load(cells.seen, at + slab) * (loading[source] - start)
+            store(residual, slab, load(residual, slab) - change)
+    effects.own[m] = math.sqrt(variance)
+
+
+@inlined
+def _leaves_enough(effects: Effects, marker: int, variance: float) -> bool:
+    offset = effects.loading[marker, -1] if effects.loading.shape[1] > effects.n_factors else 0.0
+    unshared = variance + offset**2
+    return bool(variance >= effects.least_passing_variance and unshared >= effects.least_own_variance)

@@ -1,0 +1,98 @@
+"""Where a joint fit starts each continuous marker: the knots of its warp, and two Gaussians."""
+
+import numpy as np
+
+from dpmstat.arrays import Bools, Floats, Ints
+from dpmstat.data import disclosure
+from dpmstat.data.cohort import Marker
+from dpmstat.data.limits import LEAST_CELL
+from dpmstat.markers.grid import Grid
+from dpmstat.markers.marker_models import Warp, WarpedMixture
+from dpmstat.markers.priors import MarkerPriors
+
+_ROUNDING = 1 / 64
+"""Knots are multiples of this on the grid's standard scale, so that none is a subject's value."""
+
+
+def first_mixture(
+    marker: Marker, values: Floats, subject: Ints, is_control: Bools, is_case: Bools, priors: MarkerPriors
+) -> WarpedMixture:
+    """Of observed values. Controls are normal, and cases in the worse part of the values abnormal."""
+    warp = straight_warp(marker, values, subject, priors)
+    slope = (warp.warped[-1] - warp.warped[0]) / (warp.knots[-1] - warp.knots[0])
+
+    def straight(value: Floats | float) -> Floats:
+        return np.asarray(warp.warped[0] + (marker.sign * value - warp.knots[0]) * slope)
+
+    y, fewest = straight(values).clip(*warp.warped[[0, -1]]), priors.fewest_labelled
+    worse = y > np.clip(y, *np.quantile(y, [0.1, 0.9])).mean()
+    normal = is_control if is_control.sum() >= fewest else ~worse
+    abnormal = (is_case if is_case.sum() >= fewest else ~is_control) & worse
+    weights = np.array([normal, abnormal]) + 1 / len(y)
+    mean = weights @ y / weights.sum(axis=1)
+    sd = max(np.sqrt((weights * (y - mean[:, None]) ** 2).sum() / weights.sum()), 0.2)
+    mean[1] = max(mean[1], mean[0] + sd / 2)
+    parts = np.column_stack([mean, [sd, sd]])
+    for level, stated in enumerate((marker.normal, marker.abnormal)):
+        if stated:
+            parts[level] = straight(stated[0]), stated[1] * slope
+            if parts[1, 0] <= parts[0, 0]:
+                parts[1 - level, 0] = parts[level, 0] + (1 - 2 * level) * sd
+    return WarpedMixture(warp, parts, 0.5)
+
+
+def straight_warp(marker: Marker, values: Floats, subject: Ints, priors: MarkerPriors) -> Warp:
+    """A linear map to mean 0 and SD 1, with knots at quantiles and about each common value."""
+    grid = Grid.covering(values, marker.sign, priors.fence)
+    x = grid.fenced(values, np.inf).round(9)
+    distinct, which, counts = np.unique(x, return_inverse=True, return_counts=True)
+    is_common = (counts >= priors.coarse_share * len(x)) & (counts >= LEAST_CELL)
+    if is_common.any():
+        is_common &= disclosure.cell_sizes(which, subject) >= LEAST_CELL
+    between = (distinct[1:] + distinct[:-1]) / 2
+    ends, reach = _outer_knots(x, subject, distinct, is_common)
+    knots = [*ends, *between[is_common[1:] | is_common[:-1]]]
+    n_pieces = min(disclosure.n_subjects(subject) // priors.subjects_per_piece, priors.most_pieces)
+    for at in np.searchsorted(counts.cumsum(), len(x) * np.arange(1, n_pieces) / max(n_pieces, 1)):
+        if at < len(between):
+            is_fine = distinct[at + 1] - distinct[at] < 4 * _ROUNDING
+            knot = round(between[at] / _ROUNDING) * _ROUNDING if is_fine else between[at]
+            if np.abs(np.subtract(knots, knot)).min() > _ROUNDING / 2:
+                knots.append(knot)
+    kept = np.unique(np.clip(knots, *ends))
+    is_coarse = np.zeros(len(kept) + 1, bool)
+    is_coarse[[0, -1, *np.searchsorted(kept, distinct[is_common])]] = True
+    piece = np.searchsorted(kept, x)
+    middle = (kept[np.maximum(piece - 1, 0)] + kept[np.minimum(piece, len(kept) - 1)]) / 2
+    typical = middle if len(kept) > 2 and middle.std() > 1e-9 else x.clip(*ends)
+    scale = abs(grid.scale)
+    return Warp(
+        sign=marker.sign,
+        knots=marker.sign * grid.centre + kept * scale,
+        warped=(kept - typical.mean()) / (typical.std() or 1),
+        is_coarse=is_coarse,
+        reach=(reach[0] * scale, reach[1] * scale),
+    )
+
+
+def _outer_knots(
+    x: Floats, subject: Ints, distinct: Floats, is_common: Bools
+) -> tuple[list[float], list[float]]:
+    """The first and last knot, and the reach of the values beyond each.
+
+    A floor or ceiling lies just beyond its knot. Otherwise the knot is where the values end, judged
+    without the most extreme subjects.
+    """
+    ends, reach, usual = [], [], disclosure.usual_range(x, subject)
+    for side, end in zip((-1, 1), usual, strict=True):
+        inward, common = distinct[::-side], is_common[::-side]
+        at = int(np.argmax(common))
+        if common[at] and inward[at] == end and at + 2 < len(inward):
+            ends.append(float(inward[at] + inward[at + 1]) / 2)
+            reach.append(abs(float(inward[at + 1] - inward[at])))
+        else:
+            ends.append(side * float(np.floor(side * end * 8) + 1.5) / 8)
+            reach.append(0.5)
+    if ends[1] - ends[0] < 1e-6:
+        ends = [ends[0] - 0.25, ends[0] + 0.25]
+    return ends, reach
