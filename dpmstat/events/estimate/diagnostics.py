@@ -11,6 +11,7 @@ draws, with W the mean of their variances and B / N the variance of their means,
 These are the values that ArviZ calls `r_hat` and `ess_bulk`.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from scipy.special import ndtri
 
 from dpmstat.arrays import Floats, Ints
 
+R_HAT_LIMIT = 1.05
+ENOUGH_SAMPLES = 100
+"""Chains have converged if no R-hat is above the first, and no effective size below this."""
 _ROUNDING = 1e-20
 """A smaller variance of normal scores is 0."""
 
@@ -32,21 +36,26 @@ class Mixing(NamedTuple):
     effective_samples: float
 
 
-def chain_diagnostics(position: Ints, trace: Floats | None) -> dict[str, float]:
-    """The worst diagnostics of the events' positions and of the log-likelihood, if that is given.
+def chain_diagnostics(position: Ints, others: Sequence[Floats]) -> dict[str, float]:
+    """The worst diagnostics of the events' positions and of any other quantities.
 
-    position is [chain, draw, subtype, event], and trace [chain, draw]. What never varies has none,
+    position is [chain, draw, subtype, event], and each other [chain, draw]. What never varies has none,
     so if nothing does they are NaN. `order_changes` counts the draws whose orders differ from
     those of their chain's draw before.
     """
     by_event = np.ascontiguousarray(position.reshape(*position.shape[:2], -1).transpose(2, 0, 1))
-    each = [mixing(draws) for draws in (*by_event, *([] if trace is None else [trace]))]
+    each = [mixing(draws) for draws in (*by_event, *others)]
     r_hat, effective_samples = np.array(each).T
     return {
         "effective_samples": float(np.fmin.reduce(effective_samples)),
         "r_hat": float(np.fmax.reduce(r_hat)),
         "order_changes": int(np.diff(by_event).any(axis=0).sum()),
     }
+
+
+def has_converged(found: dict[str, float]) -> bool:
+    """By `chain_diagnostics`. What never varies has converged."""
+    return not (found["r_hat"] > R_HAT_LIMIT or found["effective_samples"] < ENOUGH_SAMPLES)
 
 
 def mixing(draws: Floats | Ints) -> Mixing:

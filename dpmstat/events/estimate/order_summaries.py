@@ -10,10 +10,11 @@ from dpmstat.events.model.orders import ranks
 from dpmstat.events.model.priors import EventPriors
 
 
-def matching(draws: Ints, reference: Ints) -> Ints:
+def matching(draws: Ints, reference: Ints, paces: tuple[Floats, Floats] | None = None) -> Ints:
     """[draw, subtype]: which of the draw's subtypes is closest to each of the reference's.
 
-    The distance is Spearman's footrule, and a conflict is settled by optimal assignment.
+    The distance is Spearman's footrule, and a conflict is settled by optimal assignment. To it
+    is added the difference in `paces`: the draws' [draw, subtype], and the reference's [subtype].
     """
     if len(reference) == 1:
         return np.zeros((len(draws), 1), np.int64)
@@ -21,6 +22,8 @@ def matching(draws: Ints, reference: Ints) -> Ints:
 
     drawn = ranks(draws)
     distance = np.stack([np.abs(drawn - order).mean(axis=2) for order in ranks(reference)], axis=1)
+    if paces is not None:
+        distance += np.abs(paces[0][:, None] - paces[1][:, None])
     matches = distance.argmin(axis=2)
     for draw in np.flatnonzero((np.diff(np.sort(matches, axis=1)) == 0).any(axis=1)):
         matches[draw] = linear_sum_assignment(distance[draw])[1]

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from dpmstat.arrays import Floats
+from dpmstat.arrays import Floats, Ints
 from dpmstat.events.kernels.packing import PackedFeatures
 from dpmstat.events.kernels.workspace import parameters_at, target_of, workspace_of
 from dpmstat.events.model.parameters import Parameters
@@ -46,6 +46,27 @@ class ChainRun:
         """One run after another."""
         fields = zip(*(run.record for run in runs), strict=True)
         return cls(SweepRecord(*map(np.concatenate, fields)), sum((r.draws for r in runs), ()))
+
+    def at(self, position: Ints) -> Self:
+        """The sweeps and draws that have these orders."""
+        kept = (self.record.position == position).all(axis=(1, 2))
+        draws = (each for each in self.draws if np.array_equal(each.parameters.position, position))
+        return type(self)(SweepRecord(*(each[kept] for each in self.record)), tuple(draws))
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """What a sweep proposes for the orders."""
+
+    n_plain: int
+    """Proposals for each subtype, with the markers held."""
+    n_refits: int
+    """Proposals that refit the markers."""
+    tie_prior: Floats | None = None
+    """[K]: the log-prior of an order with K positions. Without it no ties form."""
+    learns_count: bool = True
+    """Whether the stage weights' Dirichlet count may rise. While it is low, stages are free to
+    empty, which lets events pass each other."""
 
 
 class JointChain:
@@ -90,26 +111,16 @@ class JointChain:
         """A chain that goes its own way from here."""
         return deepcopy(self, {id(self._packed): self._packed, id(self._start): self._start})
 
-    def run(
-        self,
-        n_draws: int,
-        every: int,
-        n_moves: int,
-        n_refits: int,
-        rng: np.random.Generator,
-        tie_prior: Floats | None = None,
-    ) -> ChainRun:
-        """Make `n_draws` turns of `every` sweeps, each with `n_moves` proposals for every order.
-
-        Ties may form only if `tie_prior[K]` gives the log-prior of an order with K positions.
-        """
+    def run(self, n_draws: int, every: int, moves: Moves, rng: np.random.Generator) -> ChainRun:
+        """Make `n_draws` times `every` sweeps."""
         target, priors, transitions = self._target, self._priors, self._start.transitions
-        if tie_prior is not None:
-            target = target._replace(ties=True, log_prior=tie_prior)
-        learns_count = transitions is None and tie_prior is None and self._start.exists.all()
+        if moves.tie_prior is not None:
+            target = target._replace(ties=True, log_prior=moves.tie_prior)
+        is_serial = moves.tie_prior is None and self.draw.parameters.exists.all()
+        learns_count = moves.learns_count and is_serial and transitions is None
         plan = SweepPlan(
-            n_moves=n_moves,
-            n_refits=n_refits,
+            n_moves=moves.n_plain,
+            n_refits=moves.n_refits,
             least_count=float(priors.stage_count),
             most_count=float(priors.most_stage_count if learns_count else priors.stage_count),
             longest_sojourn=np.inf if transitions is None else float(transitions.prior.longest),

@@ -1,0 +1,188 @@
+"""The joint method's estimation: warm chains up from many starts, and run the best until they agree.
+
+A chain seldom leaves the mode that it settles in. So more are started than are kept, and they are
+compared by their likelihood, with the factors integrated out. One that is clearly worse than the
+best gives way to a copy of a better one. One that is not stays, and so a rival mode is in the draws.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+
+import numpy as np
+
+from dpmstat.arrays import Floats, Ints
+from dpmstat.events.estimate import fast
+from dpmstat.events.estimate.averaging import JointModel, posterior_mean
+from dpmstat.events.estimate.diagnostics import chain_diagnostics, has_converged
+from dpmstat.events.estimate.mcmc import N_CHAINS
+from dpmstat.events.estimate.order_summaries import consensus, matching
+from dpmstat.events.estimate.problem import EventProblem
+from dpmstat.events.model.orders import ranks
+from dpmstat.events.model.parameters import Parameters
+from dpmstat.events.predict.staging import log_likelihoods
+from dpmstat.events.sampler.building import JointMarkers
+from dpmstat.events.sampler.chain import ChainRun, JointChain, Moves
+from dpmstat.parallel.threads import SeededPool
+
+WARM_UP = 100
+"""Sweeps in each of the warm-up's two rounds."""
+_SEGMENT = 100
+"""The first look at convergence comes after so many sweeps of each chain."""
+_GROWTH = 1.5
+"""Each later one comes after this many times as many."""
+_DRAWS_PER_LOOK = 10
+_CLEARLY_WORSE = 10.0
+"""In log-likelihood."""
+_BRIEF_RUN, _FINAL_RUN = 24, 200
+"""Sweeps at fixed orders: to judge a chain; and at least, for the reported means."""
+
+
+@dataclass(frozen=True, eq=False)
+class JointSampler:
+    """Runs the chains of one joint fit."""
+
+    problem: EventProblem
+    markers: JointMarkers
+    pool: SeededPool
+
+    def chain_at(self, start: Parameters) -> JointChain:
+        """With the first guesses of the markers."""
+        problem = self.problem
+        pooled = problem.sojourn_prior in ("pooled", None)
+        return JointChain(self.markers, problem.packed, problem.priors, start, pooled, self.pool.rng())
+
+    def moves(self, start: Parameters, ties: bool) -> Moves:
+        """Of a sweep. Where visits are linked, each costs several times as much."""
+        n_events = self.problem.layout.n_events
+        n_plain = -(-n_events // 2) if self.problem.timed else n_events
+        n_refits = min(-(-n_plain // 3), 8) * any(self.markers.learned)
+        return Moves(n_plain, n_refits, fast.order_prior(self.problem, start) if ties else None)
+
+    def run(
+        self, chains: Sequence[JointChain], n_sweeps: int, n_draws: int, moves: Moves
+    ) -> list[ChainRun]:
+        """Advance each chain."""
+
+        def advance(chain: JointChain, rng: np.random.Generator) -> ChainRun:
+            run = chain.run(n_draws, -(-n_sweeps // n_draws), moves, rng)
+            self.pool.tick(n_sweeps)
+            return run
+
+        return self.pool.map(advance, chains)
+
+    def warmed_up(self, chains: list[JointChain], n_kept: int) -> list[JointChain]:
+        """The best `n_kept` after a round of sweeps, and those after another, the best first."""
+        moves = replace(self.moves(chains[0].draw.parameters, ties=False), learns_count=False)
+        self.pool.begin("Warming up", WARM_UP * (len(chains) + n_kept))
+        self.run(chains, WARM_UP, 1, moves)
+        chains = self.best(chains, n_kept, 2 * _CLEARLY_WORSE)
+        self.run(chains, WARM_UP, 1, replace(moves, learns_count=True))
+        return self.best(chains, n_kept, _CLEARLY_WORSE)
+
+    def best(self, chains: list[JointChain], n_kept: int, margin: float) -> list[JointChain]:
+        """So many, the best first, with copies of those in place of any more than `margin` worse."""
+        scores = self.scores(chains)
+        good = [chains[i] for i in np.argsort(-scores, kind="stable") if scores[i] >= scores.max() - margin]
+        return good[:n_kept] + [each.copy() for each in islice(cycle(good), max(n_kept - len(good), 0))]
+
+    def scores(self, chains: Sequence[JointChain]) -> Floats:
+        """[chain]: the log-likelihood at its means over a brief run. Zeros if all have one order."""
+        if all(np.array_equal(c.work.current.position, chains[0].work.current.position) for c in chains):
+            return np.zeros(len(chains))
+
+        def score(chain: JointChain, rng: np.random.Generator) -> float:
+            run = chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng)
+            return self.log_likelihood(self.mean_of(run))
+
+        return np.array(self.pool.map(score, chains))
+
+    def mean_of(self, run: ChainRun) -> JointModel:
+        """Of a run at fixed orders."""
+        group = self.problem.features.group
+        return posterior_mean(self.markers, group, run, run.record.stays.mean(axis=0))
+
+    def log_likelihood(self, model: JointModel) -> float:
+        """Given each subject's group."""
+        arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
+        return float(log_likelihoods(*arguments, self.problem.features.group).sum())
+
+    def sample(
+        self, chains: list[JointChain], moves: Moves, most: int, until_converged: bool
+    ) -> list[ChainRun]:
+        """Run each chain for `most` sweeps, or until their orders and pace have converged."""
+        self.pool.begin("Sampling", most * len(chains))
+        reference = chains[0].draw.parameters
+        runs: list[list[ChainRun]] = [[] for _ in chains]
+        done, due = 0, _SEGMENT if until_converged else most
+        while True:
+            n_sweeps = min(due, most) - done
+            for own, run in zip(runs, self.run(chains, n_sweeps, min(_DRAWS_PER_LOOK, n_sweeps), moves), strict=True):
+                own.append(relabelled(run, reference))
+            done, due, joined = done + n_sweeps, int(due * _GROWTH), [ChainRun.joined(own) for own in runs]
+            if done >= most or has_converged(diagnostics_of(joined)):
+                return joined
+
+    def settled(self, chains: Sequence[JointChain], runs: Sequence[ChainRun], position: Ints) -> tuple[JointModel, ChainRun]:
+        """The posterior means at these orders, and the sweeps that they are from.
+
+        Those are the sweeps of `runs` that have them, and if too few, more by the nearest chain.
+        """
+        own = [run.at(position) for run in runs]
+        missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
+        if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_LOOK:
+            reference = runs[0].draws[-1].parameters if runs else chains[0].draw.parameters
+            ends = [relabelled_parameters(chain.draw.parameters, reference) for chain in chains]
+            at = int(np.argmin([np.abs(ranks(end.position) - ranks(position)).sum() for end in ends]))
+            chain, rng = chains[at].copy(), self.pool.rng()
+            chain.move_to(ends[at].carried_to(position))
+            chain.run(1, WARM_UP // 2, Moves(0, 0), rng)
+            own.append(chain.run(_FINAL_RUN // 8, 8, Moves(0, 0), rng))
+        run = ChainRun.joined(own)
+        return self.mean_of(run), run
+
+
+def _pace(sojourn: Floats, position: Ints) -> Floats:
+    """[..., subtype]: the log of the time from the first event to the last, if there is one."""
+    stage = np.arange(sojourn.shape[-1])
+    last = position.max(axis=-1)[..., None]
+    is_inner = (stage < last) & ((stage > 0) | (last == 1))
+    return np.asarray(np.log(np.where(is_inner, sojourn, 0).sum(axis=-1)))
+
+
+def _matches(position: Ints, sojourn: Floats, reference: Parameters) -> Ints:
+    """[draw, subtype]: timelines that share an order are told apart by their pace."""
+    if reference.transitions is None:
+        return matching(position, reference.position)
+    paces = _pace(sojourn, position), _pace(reference.transitions.sojourn, reference.position)
+    return matching(position, reference.position, paces)
+
+
+def relabelled_parameters(parameters: Parameters, reference: Parameters) -> Parameters:
+    """With the subtypes numbered as those of `reference` that they most resemble."""
+    sojourn = np.zeros(0) if parameters.transitions is None else parameters.transitions.sojourn
+    return parameters.take(_matches(parameters.position[None], sojourn[None], reference)[0])
+
+
+def relabelled(run: ChainRun, reference: Parameters) -> ChainRun:
+    """Likewise, of every sweep. That undoes label switching."""
+    if reference.n_subtypes == 1:
+        return run
+    record = run.record
+    matches = _matches(record.position, record.sojourn, reference)[:, :, None]
+    record = record._replace(
+        position=np.take_along_axis(record.position, matches, axis=1),
+        sojourn=np.take_along_axis(record.sojourn, matches, axis=1),
+        stays=np.take_along_axis(record.stays, matches[:, None], axis=2),
+    )
+    draws = (replace(d, parameters=relabelled_parameters(d.parameters, reference)) for d in run.draws)
+    return ChainRun(record, tuple(draws))
+
+
+def diagnostics_of(runs: Sequence[ChainRun]) -> dict[str, float]:
+    """The worst over the events' positions and, in a timeline, each subtype's pace."""
+    position = np.array([run.record.position for run in runs])
+    if runs[0].draws[0].parameters.transitions is None:
+        return chain_diagnostics(position, [])
+    pace = _pace(np.array([run.record.sojourn for run in runs]), position)
+    return chain_diagnostics(position, list(np.moveaxis(pace, 2, 0)))
