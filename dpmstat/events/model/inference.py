@@ -74,11 +74,7 @@ class StagePosterior:
         shift += base
         if self._is_linked:
             _accumulate_within_subjects(shift, starts)
-        joint = scaled + shift + np.log(fraction)[:, None]
-        top = joint.max(axis=0)
-        odds = np.exp(joint - top)
-        self.subtype: Floats = odds / odds.sum(axis=0)
-        self.log_so_far: Floats = top + np.log(odds.sum(axis=0))
+        self.subtype, self.log_so_far = subtype_posterior(scaled + shift, fraction)
 
     @property
     def log_likelihood(self) -> Floats:
@@ -127,6 +123,14 @@ class StagePosterior:
                 matrices, self._links.gap, smoothed[c], gradient[c], ratio,
             )  # fmt: skip
         return smoothed, gradient
+
+
+def subtype_posterior(log_within: Floats, fraction: Floats) -> tuple[Floats, Floats]:
+    """P(subtype | data) and log p(data), from log_within[subtype, visit], log p(data | subtype)."""
+    joint = log_within + np.log(fraction)[:, None]
+    top = joint.max(axis=0)
+    odds = np.exp(joint - top)
+    return odds / odds.sum(axis=0), top + np.log(odds.sum(axis=0))
 
 
 @lean_kernel

@@ -1,14 +1,19 @@
 """The posterior of subtype and stage at new visits, a batch of subjects at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.data.cohort import Cohort
+from dpmstat.events.model.cells import cells_of
+from dpmstat.events.model.copula import Copula
 from dpmstat.events.model.features import IMPOSSIBLE, Features, features_of, subject_runs
 from dpmstat.events.model.inference import StagePosterior
+from dpmstat.events.model.lasting import LastingPosterior
+from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.orders import stage_maps
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
@@ -16,6 +21,8 @@ from dpmstat.markers.marker_models import MarkerModel, has_zeros
 
 _MOST_FEATURES = 2**21
 """So many numbers are made at a time."""
+
+_Posterior: TypeAlias = StagePosterior | LastingPosterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,23 +69,25 @@ def stage(
     draws: Sequence[Parameters] = (),
     retrospective: bool = False,
     influence: Floats | None = None,
+    *,
+    noise: Noise | None = None,
 ) -> Iterator[StagedVisits]:
     """Stage each visit from the subject's visits so far or, if `retrospective`, from all.
 
     With `draws`, the posterior is averaged over them, and given in the stages of `parameters`.
-    `influence[marker]` multiplies a step marker's log-ratios.
+    `influence[marker]` multiplies a step marker's log-ratios. Without `noise`, markers and visits
+    are independent given the stages.
     """
-    layout, zeros = parameters.emissions.layout, any(map(has_zeros, models))
+    zeros = any(map(has_zeros, models))
     maps = [_stage_maps(draw, parameters) for draw in draws]
-    for batch, seen in _batches(models, parameters, cohort):
-        if influence is not None:
-            batch.values[layout.row] *= influence[layout.marker, None]
-        posterior = parameters.posterior(batch)
+    batches = _batches(models, [parameters, *draws], noise, cohort, influence=influence)
+    for batch, seen, posteriors in batches:
+        posterior = next(posteriors)
         probability = posterior.smoothed if retrospective else posterior.filtered
         if draws:
             probability = np.zeros_like(probability)
-            for draw, own in zip(draws, maps, strict=True):
-                probability += _mapped(draw.posterior(batch).filtered, own) / len(draws)
+            for drawn, own in zip(posteriors, maps, strict=True):
+                probability += _mapped(drawn.filtered, own) / len(draws)
         possible = (posterior.log_so_far > IMPOSSIBLE / 2) | (not zeros)
         yield StagedVisits(
             probability=probability,
@@ -89,15 +98,30 @@ def stage(
 
 
 def log_predictive(
-    models: tuple[MarkerModel, ...], draws: Sequence[Parameters], cohort: Cohort
+    models: tuple[MarkerModel, ...],
+    draws: Sequence[Parameters],
+    cohort: Cohort,
+    noise: Noise | None = None,
+    group: Ints | None = None,
 ) -> Floats:
     """[subject]: the log of the likelihood averaged over `draws`."""
     zeros = any(map(has_zeros, models))
     each = [
-        [_log_likelihood(draw.posterior(batch), zeros) for draw in draws]
-        for batch, _ in _batches(models, draws[0], cohort)
+        [_log_likelihood(posterior, zeros) for posterior in posteriors]
+        for _, _, posteriors in _batches(models, draws, noise, cohort, group)
     ]
     return np.asarray(np.logaddexp.reduce(np.hstack(each)) - np.log(len(draws)))
+
+
+def log_likelihoods(
+    models: tuple[MarkerModel, ...],
+    parameters: Parameters,
+    noise: Noise | None,
+    cohort: Cohort,
+    group: Ints | None = None,
+) -> Floats:
+    """[subject], under the stage weights of group[subject]. Without time, each visit is one."""
+    return log_predictive(models, [parameters], cohort, noise, group)
 
 
 def weighted_like(draw: Parameters, other: Parameters) -> Parameters:
@@ -106,7 +130,7 @@ def weighted_like(draw: Parameters, other: Parameters) -> Parameters:
     return draw.with_stage_prior(weights=weights)
 
 
-def _log_likelihood(posterior: StagePosterior, zeros: bool) -> Floats:
+def _log_likelihood(posterior: _Posterior, zeros: bool) -> Floats:
     """[subject]: -inf where likelihoods of zero leave no stage."""
     found = posterior.log_likelihood
     return np.where(zeros & (found < IMPOSSIBLE / 2), -np.inf, found)
@@ -130,14 +154,32 @@ def _any_seen(batch: Features, seen: Bools, retrospective: bool) -> Bools:
 
 
 def _batches(
-    models: tuple[MarkerModel, ...], parameters: Parameters, cohort: Cohort
-) -> Iterator[tuple[Features, Bools]]:
-    """Each batch, and which of its visits have a marker. Only a timeline links visits."""
-    layout, seen = parameters.emissions.layout, np.asarray(cohort.observed.any(axis=0))
-    starts = np.arange(cohort.n_visits + 1) if parameters.transitions is None else cohort.starts
+    models: tuple[MarkerModel, ...],
+    draws: Sequence[Parameters],
+    noise: Noise | None,
+    cohort: Cohort,
+    group: Ints | None = None,
+    influence: Floats | None = None,
+) -> Iterator[tuple[Features, Bools, Iterator[_Posterior]]]:
+    """Each batch, which of its visits have a marker, and its posterior under each of `draws`.
+
+    Only a timeline links visits.
+    """
+    layout, seen = draws[0].emissions.layout, np.asarray(cohort.observed.any(axis=0))
+    starts = np.arange(cohort.n_visits + 1) if draws[0].transitions is None else cohort.starts
+    copula = None if noise is None else Copula(noise, draws)
     for low, high in subject_runs(starts, max(_MOST_FEATURES // layout.n_features, 1)):
-        done, visits = starts[low], slice(starts[low], starts[high])
-        columns, own_starts = tuple(c[visits] for c in cohort.values), starts[low : high + 1] - done
-        for batch in features_of(layout, models, columns, own_starts, cohort.time[visits]).batches:
-            yield batch, seen[done : done + batch.n_visits]
-            done += batch.n_visits
+        run, own_starts = slice(starts[low], starts[high]), starts[low : high + 1] - starts[low]
+        columns = tuple(column[run] for column in cohort.values)
+        features = features_of(layout, models, columns, own_starts, cohort.time[run])
+        if group is not None:
+            features = replace(features, group=group[cohort.subject_of[starts[low:high]]])
+        if influence is not None:
+            features.values[layout.row] *= influence[layout.marker, None]
+        cells, visits = copula and cells_of(features, models, columns), slice(0, 0)
+        for batch in features.batches:
+            visits = slice(visits.stop, visits.stop + batch.n_visits)
+            if copula and cells:
+                yield batch, seen[run][visits], copula.posteriors(batch, cells.take(visits))
+            else:
+                yield batch, seen[run][visits], (draw.posterior(batch) for draw in draws)
