@@ -165,7 +165,7 @@ updated_formula <- function(old, new) {
 #'
 #' @param x A fitted model, or another dpmstat result.
 #' @param what Which of a model's tables: `"events"`, `"markers"` or, for event models,
-#'   `"positions"`, `"ties"` or `"stages"`.
+#'   `"positions"`, `"ties"`, `"correlations"` or `"stages"`.
 #' @param ... Not used.
 #' @return A tibble.
 #' @seealso [augment.dpmstat_model()]

@@ -46,8 +46,8 @@
 #' @param n_jobs Cores to use; -1 is all. The result does not depend on it.
 #' @param progress Whether to show a progress bar; by default, for long work at the console.
 #' @return A list of class `dpmstat_model`, with the data frames `events`, `markers`, `positions`,
-#'   `ties` and `stages`; `fractions`, `log_likelihood` and `diagnostics`; and `submodels`, the fits
-#'   with fewer subtypes.
+#'   `ties`, `correlations` and `stages`; `fractions`, `log_likelihood` and `diagnostics`; and
+#'   `submodels`, the fits with fewer subtypes.
 #' @seealso [predict.dpmstat_model()], [dpmstat-methods], [tidy.dpmstat_model()],
 #'   [autoplot.dpmstat()], [bootstrap()], [report()]
 #' @examples

@@ -58,6 +58,16 @@ draw_levels <- function(table) {
     facet_wrap(vars(.data$marker), scales = "free_y")
 }
 
+draw_correlations <- function(table) {
+  table$correlation[table$marker == table$other] <- NA
+  canvas(table, aes(in_order(.data$other), top_down(.data$marker), fill = .data$correlation)) +
+    geom_tile() +
+    ggplot2::scale_fill_gradient2("Correlation", low = vermilion, high = blue, limits = c(-1, 1),
+                                  na.value = "grey86") +
+    ggplot2::guides(x = ggplot2::guide_axis(angle = 90)) +
+    labs(x = NULL, y = NULL, caption = "Blue: worse than expected together, within a stage.")
+}
+
 with_counts <- function(table) {
   totals <- stats::ave(table$subjects, table$diagnosis, FUN = sum)
   paste0(table$diagnosis, " (n = ", totals, ")")

@@ -8,7 +8,7 @@
 #' `"subject"` and `"forecast"` need `subject` too.
 #'
 #' * [ebm()], [sustain()]: `"positions"`, `"ties"`, `"trajectories"`, `"stages"`, `"subtypes"`,
-#'   `"mixtures"`, `"missingness"`, `"trace"`.
+#'   `"mixtures"`, `"correlations"`, `"missingness"`, `"trace"`.
 #' * [tebm()]: `"timeline"`, all of the above, `"risk"`, `"occupancy"` and `"subject"`.
 #' * [gppm()], [dpmost()]: `"trajectories"`, `"timeline"`, `"splits"`, `"forecast"`.
 #' * [prognosis()]: `"roc"`, `"estimates"`. [conversion_age()], [time_to_event()]: `"predictions"`,
@@ -61,6 +61,7 @@ drawings_of <- function(x) {
   families <- list(
     event_model = list(
       timeline = draw_timeline, positions = draw_positions, ties = draw_ties,
+      correlations = draw_correlations,
       trajectories = draw_levels, stages = draw_stages, subtypes = draw_subtypes,
       mixtures = draw_mixtures, risk = draw_risk, subject = draw_subject,
       occupancy = draw_occupancy, missingness = draw_missingness, trace = draw_trace

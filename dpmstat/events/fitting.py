@@ -21,7 +21,6 @@ from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import DEFAULT_PRIORS, EventPriors
 from dpmstat.markers.classic import classic_models, stated_model
-from dpmstat.markers.influence import influence
 from dpmstat.markers.marker_models import MarkerModel
 from dpmstat.parallel.threads import SeededPool
 
@@ -53,10 +52,7 @@ class EventOptions:
 
     @property
     def rounds_stage(self) -> bool:
-        """Whether the stage given to a visit is the one nearest its expected stage.
-
-        The same fits, joint and without time, discount correlated markers by their `influence`.
-        """
+        """Whether the stage given to a visit is the one nearest its expected stage."""
         return self.joint and not self.timed
 
 
@@ -104,8 +100,6 @@ class EventFitter:
     ----------
     everyone, cohort : Cohort
         The visits given; and those of the subjects that are fitted, which may leave out controls.
-    influence : array [marker]
-        How much each counts in staging.
     problem : EventProblem
     first_model : Parameters
         See `set_up`.
@@ -117,11 +111,6 @@ class EventFitter:
         self.markers, self.options, self.everyone = markers, options, cohort
         self.cohort = cohort if options.fit_controls else set_up.without_controls(cohort)
         priors, self._fixed_models = options.priors, options.marker_models
-        self.influence = (
-            influence(markers, cohort, priors.markers)
-            if options.rounds_stage
-            else np.ones(len(markers))
-        )
         if options.joint:
             features, self.first_model = set_up.joint(
                 markers, self._fixed_models, cohort, options.fit_controls, priors

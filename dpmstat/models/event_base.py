@@ -72,6 +72,11 @@ class EventModel(Model):
         return self._result.tie_table()
 
     @property
+    def correlations_(self) -> pd.DataFrame:
+        """The correlation of each two markers' noise, within a stage."""
+        return self._result.correlation_table()
+
+    @property
     def stages_(self) -> pd.DataFrame:
         """The weight of each stage, which `predict` and `score` take as its prior."""
         return self._result.stage_table()
@@ -274,7 +279,7 @@ class EventModel(Model):
         cohort = fit.design.apply(data, diagnosis=not self.fit_controls)
         visits = without_controls(self._fitted_visits(cohort))
         draws = fit.drawn_parameters or [fit.parameters]
-        return staging.log_predictive(fit.marker_models, draws, visits)
+        return staging.log_predictive(fit.marker_models, draws, visits, fit.noise)
 
     def _samples_in_folds(self, design: Design) -> int:
         return 300 * sum(marker.n_events for marker in design.markers) * self._averages
@@ -294,7 +299,13 @@ class EventModel(Model):
             draws = [staging.weighted_like(draw, parameters) for draw in draws]
         with one_blas_thread():
             yield from staging.stage(
-                fit.marker_models, parameters, cohort, draws, retrospective, influence
+                fit.marker_models,
+                parameters,
+                cohort,
+                draws,
+                retrospective,
+                influence,
+                noise=fit.noise,
             )
 
     def _columns(self, part: staging.StagedVisits, **options: Any) -> dict[str, Floats]:

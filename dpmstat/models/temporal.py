@@ -88,7 +88,10 @@ class TEBM(EventModel):
         The weight of each stage, which `predict` and `score` take as its prior.
     markers_ : pandas.DataFrame
         A row for each marker: its `kind`, which way is `worse`, how often it was `observed`, its
-        `separation` and whether it is `informative`.
+        `separation` and `misreading` rate, the shares of its noise that are `shared` with other
+        markers and `lasting`, and whether it is `informative`.
+    correlations_ : pandas.DataFrame
+        The `correlation` of each two markers' noise within a stage, both counted towards worse.
     fractions_ : numpy.ndarray
         The share of each subtype, largest first.
     log_likelihood_ : float

@@ -12,11 +12,13 @@ from dpmstat.data.limits import LEAST_CELL
 from dpmstat.events.estimate.order_summaries import interval
 from dpmstat.events.estimate.timeline import Timeline
 from dpmstat.events.model.layout import EventLayout, layout_of, stage_levels, z_means
+from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.model.transitions import event_times
 from dpmstat.markers.histogram import Histogram
 from dpmstat.markers.marker_models import MarkerModel
+from dpmstat.markers.misreading import misreading
 from dpmstat.results.base import Fit
 from dpmstat.serialise.tags import stored_as
 
@@ -52,14 +54,16 @@ class EventFit(Fit):
 
     marker_models: tuple[MarkerModel, ...]
     """[marker]: the fitted likelihoods."""
+    noise: Noise | None = None
+    """None where markers and visits are independent given the stages."""
     position: Ints
     """[subtype, event], from 1; simultaneous events share one."""
     weights: Floats
     """[subtype, stage]: pooled over the training cohort; 0 beyond the last stage."""
     rounds_stage: bool
     """Whether `stage` is the one nearest the expected stage, not the most probable."""
-    influence: Floats
-    """[marker]: how much it counts in staging; see `markers.influence`."""
+    influence: Floats | None = None
+    """[marker]: only from a file of format 1, whose predictions multiply log-ratios by it."""
     uncertainty: Literal["sampler", "bootstrap", "fixed", "none"]
     """Where the two arrays below come from. With "none" they only restate the order."""
     position_probability: Floats
@@ -168,9 +172,22 @@ class EventFit(Fit):
             "worse": ["higher" if marker.sign > 0 else "lower" for marker in markers],
             "observed": self.design.account.observed,
             "separation": [model.separation for model in self.marker_models],
-            "influence": self.influence,
+            "misreading": [misreading(model) for model in self.marker_models],
+            "shared": 0.0 if self.noise is None else self.noise.predictable_share,
+            "lasting": 0.0 if self.noise is None else self.noise.lasting_share,
             "signal": self.signal,
             "informative": ~(self.signal < self.signal_needed),
+        }
+        return pd.DataFrame(columns)
+
+    def correlation_table(self) -> pd.DataFrame:
+        """A row for each two markers, both ways round, and for each with itself."""
+        names = np.array([marker.name for marker in self.design.markers], object)
+        correlation = np.eye(len(names)) if self.noise is None else self.noise.correlation
+        columns = {
+            "marker": np.repeat(names, len(names)),
+            "other": np.tile(names, len(names)),
+            "correlation": correlation.ravel(),
         }
         return pd.DataFrame(columns)
 

@@ -22,7 +22,7 @@ def risk_table(fit: EventFit, cohort: Cohort, horizon: float | None = None) -> p
     horizon = _horizon(horizon, _duration(fit) / max(fit.position.max() - 1, 1) / 2)
     runs = []
     for part in staging.stage(
-        fit.marker_models, fit.parameters, cohort.select_visits(cohort.is_first)
+        fit.marker_models, fit.parameters, cohort.select_visits(cohort.is_first), noise=fit.noise
     ):
         stage = part.columns(fit.fractions, fit.rounds_stage, fit.priors)["stage"]
         risk = forecast.outlook(fit.parameters, part.probability, stage, horizon)["risk"]
@@ -132,7 +132,7 @@ def _carried(fit: EventFit, start: Floats, elapsed: Floats) -> Floats:
 
 def _probability(fit: EventFit, cohort: Cohort) -> Floats:
     """[subtype, visit, stage]: given the visits so far."""
-    parts = staging.stage(fit.marker_models, fit.parameters, cohort)
+    parts = staging.stage(fit.marker_models, fit.parameters, cohort, noise=fit.noise)
     return np.concatenate([part.probability for part in parts], axis=1)
 
 

@@ -42,8 +42,8 @@ def record(
         log_likelihood=estimate.log_likelihood,
         diagnostics=estimate.diagnostics | {"converged": float(converged)},
         rounds_stage=fitter.options.rounds_stage,
-        influence=fitter.influence,
         marker_models=estimate.marker_models,
+        noise=estimate.noise,
         position=parameters.position,
         weights=parameters.stage_prior.weights[:, 0],
         uncertainty="fixed" if fixed else "none" if samples is None else "sampler",
@@ -85,9 +85,7 @@ def _stage_counts(
     fitter: EventFitter, estimate: EventEstimate, draws: tuple[Parameters, ...]
 ) -> tuple[tuple[str, ...], Ints]:
     cohort, options, parameters = fitter.everyone, fitter.options, estimate.parameters
-    parts = staging.stage(
-        estimate.marker_models, parameters, cohort, draws, influence=fitter.influence
-    )
+    parts = staging.stage(estimate.marker_models, parameters, cohort, draws, noise=estimate.noise)
     runs = [
         {"known": p.known, **p.columns(parameters.fraction, options.rounds_stage, options.priors)}
         for p in parts

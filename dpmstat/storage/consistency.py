@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dpmstat.events.model.noise import Noise
 from dpmstat.results.base import Fit
 from dpmstat.serialise.codec import Mismatch
 from dpmstat.serialise.tags import tag_of
@@ -25,6 +26,7 @@ _AXES = {
         "label subtype_or_none stage": "stage_counts",
         "label": "labels",
     },
+    "Noise": {"marker passing": "passing", "marker lasting": "lasting", "marker": "offset"},
     "Draws": {
         "draw subtype event": "position",
         "draw subtype": "fractions",
@@ -63,6 +65,8 @@ def _check_record(record: Any, sizes: dict[str, int]) -> None:
             if (value := getattr(record, name)) is not None:
                 _check_shape(name, value, axes.split(), sizes)
                 _check_values(name, value, sizes)
+    if isinstance(record, Noise) and not (record.common_share + record.offset**2 < 1).all():
+        raise Mismatch("the noise leaves a marker no variance of its own")
     for field in fields(record):
         _check_part(getattr(record, field.name), sizes)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy.special import softmax
 
 import dpmstat as dpm
 from dpmstat import simulate
@@ -90,19 +89,3 @@ def test_bootstrap_widens_only_what_is_in_doubt_and_matches_subtypes(tmp_path):
     assert model.bootstrap(sim.data, 8, checkpoint=tmp_path).events_.equals(events)
     with pytest.raises(dpm.DataError, match="table that the model was fitted on"):
         model.bootstrap(sim.data.assign(b0=sim.data["b1"], b1=sim.data["b0"]), 8)
-
-
-def test_a_repeated_marker_is_not_counted_twice_in_staging():
-    sim = simulate.cohort(800, binary=5, separation=2, random_state=0)
-    echo = sim.data["b0"] + np.random.default_rng(0).normal(0, 0.05, len(sim.data))
-    model = dpm.EBM(sim.formula + " + echo", **sim.roles, n_samples=0)
-    influence = model.fit(sim.data.assign(echo=echo)).markers_["influence"]
-    np.testing.assert_allclose(influence, [0.5, 1, 1, 1, 1, 0.5], atol=0.02)
-    rows = sim.data[:50].assign(echo=np.nan)
-    fit, given = model.result_, model.predict_proba(rows)
-    ratios = [
-        np.diff(r.log_likelihood(rows[f"b{m}"].to_numpy()), axis=0)[0]
-        for m, r in enumerate(fit.marker_models[:5])
-    ]
-    logs = (np.array(ratios).T * fit.influence[:5]) @ (np.arange(7) >= fit.position[0, :5, None])
-    np.testing.assert_allclose(given, softmax(logs + np.log(fit.weights), axis=1))

@@ -2,7 +2,7 @@
 
 from dpmstat.data.limits import LEAST_CELL
 from dpmstat.display import staging
-from dpmstat.display.events import course, markers, order, stages
+from dpmstat.display.events import course, markers, noise, order, stages
 from dpmstat.display.events.prose import findings, methods
 from dpmstat.display.events.sections import summarise
 from dpmstat.display.family import Plot
@@ -76,6 +76,14 @@ PLOTS = {
         table=markers.mixture_table,
         draw=markers.draw_mixtures,
         applies=lambda fit: any(fit.histograms),
+    ),
+    "correlations": Plot(
+        title="Correlations within a stage",
+        caption="Blue markers are worse than expected together; of a red pair, one is worse when "
+        "the other is better. What markers share counts only once towards the order and the stage.",
+        table=EventFit.correlation_table,
+        draw=noise.draw_correlations,
+        is_telling=noise.is_telling,
     ),
     "risk": Plot(
         title="Stage against risk",

@@ -12,7 +12,7 @@ from dpmstat.data.limits import LEAST_CELL
 from dpmstat.display import style
 from dpmstat.display.events.parts import small_panels, with_subtypes
 from dpmstat.markers.histogram import GROUPS, Histogram
-from dpmstat.markers.marker_models import MarkerModel, ZScore, log_normal
+from dpmstat.markers.marker_models import MarkerModel, WarpedMixture, ZScore, log_normal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,15 +79,29 @@ def _curves(marker: Marker, model: MarkerModel, histogram: Histogram) -> Iterato
     values = np.linspace(histogram.edges[0], histogram.edges[-1], _POINTS)
     values = np.arange(len(marker.levels), dtype=float) if marker.levels else values
     if isinstance(model, ZScore):
-        logs = {"normal": log_normal(values, model.mean, model.sd)}
+        curves = np.exp(log_normal(values, model.mean, model.sd))[None]
         cuts = model.mean + model.sign * model.sd * np.array(marker.at)
         yield pd.DataFrame({"layer": "threshold", "group": "threshold", "value": cuts, "label": ""})
+    elif isinstance(model, WarpedMixture):
+        curves = _averaged(model, values, float(np.median(np.diff(histogram.edges))))
     else:
-        logs = dict(zip(("normal", "abnormal"), model.log_likelihood(values)[[0, -1]], strict=True))
-    for group, log in logs.items():
+        curves = np.exp(model.log_likelihood(values)[[0, -1]])
+    for group, density in zip(("normal", "abnormal"), curves, strict=False):
         yield pd.DataFrame(
-            {"layer": "fit", "group": group, "value": values, "density": np.exp(log), "label": ""}
+            {"layer": "fit", "group": group, "value": values, "density": density, "label": ""}
         )
+
+
+def _averaged(model: WarpedMixture, values: Floats, width: float) -> Floats:
+    """[level, value]: the mean density over a bar's width, since a floor is a narrow spike."""
+    warp = model.warp
+    steps = np.r_[warp.knots, warp.knots[0] - warp.reach[0], warp.knots[-1] + warp.reach[1]]
+    even = np.linspace(values[0] - width, values[-1] + width, 4 * _POINTS)
+    cuts = np.union1d(even, warp.sign * steps)
+    mass = np.exp(model.log_likelihood((cuts[1:] + cuts[:-1]) / 2)) * np.diff(cuts)
+    below = np.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
+    ends = values + np.array([[-width / 2], [width / 2]])
+    return np.vstack([np.diff(np.interp(ends, cuts, row), axis=0) for row in below]) / width
 
 
 @style.styled

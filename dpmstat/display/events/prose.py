@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from dpmstat.display.events import facts
+from dpmstat.display.events import facts, noise
 from dpmstat.display.text import count, listing
 from dpmstat.results.events import EventFit
 
@@ -27,6 +27,7 @@ _REFERENCES = {
 _KINDS = {
     "gmm": "a Gaussian mixture",
     "kde": "a kernel density mixture (Firth et al. 2020)",
+    "warped": "a Gaussian mixture on a monotonically transformed scale",
     "ordinal": "ordinal levels with misreading",
     "zscore": "piecewise linear z-scores (Young et al. 2018)",
     "likelihood": "likelihoods supplied with the data",
@@ -40,7 +41,7 @@ def findings(fit: EventFit) -> list[str]:
         told.append(
             " ".join([_sequence(fit, order), *_duration(fit, order), *_certainty(fit, order)])
         )
-    return [*told, *_staging(fit), _CAUTION]
+    return [*told, *_staging(fit), *noise.in_words(fit), _CAUTION]
 
 
 _CAUTION = (
@@ -126,6 +127,7 @@ def _markers(fit: EventFit) -> Iterator[str]:
     yield f"Markers were modelled by {'; '.join(kinds)}."
     if mixed:
         yield "The marker types shared one likelihood (de Jonge et al. 2026)."
+    yield from noise.method(fit)
     if fit.settings.get("markers"):
         yield "Their distributions came, unchanged, from a model of another cohort."
     pairs = list(zip(fit.design.markers, fit.design.readings, strict=True))

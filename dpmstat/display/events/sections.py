@@ -8,7 +8,7 @@ import pandas as pd
 from dpmstat.data.limits import LEAST_CELL
 from dpmstat.display import account, checks
 from dpmstat.display.checks import Check
-from dpmstat.display.events import facts
+from dpmstat.display.events import facts, noise
 from dpmstat.display.summary import Section, Summary
 from dpmstat.display.text import count, intervals, listing
 from dpmstat.results.events import EventFit
@@ -29,14 +29,16 @@ _UNCERTAINTY = {
     "none": "none, as the sampler was skipped",
 }
 _MARKER_GUIDE = {
-    "kind": "gmm is a Gaussian mixture and kde a kernel mixture.",
+    "kind": "gmm is a Gaussian mixture, warped one on a smoothly stretched scale, and kde a kernel "
+    "mixture.",
     "separation": "The chance that a fitted abnormal value is worse than a normal one.",
-    "influence": "Below 1 where staging discounts a marker that repeats others.",
+    "misreading": "How often one value points to another level than the true one.",
+    "shared": "The share of its noise that the other markers' noise predicts, at the same visit.",
+    "lasting": "The share of its noise that stays with the subject from visit to visit.",
     "signal": "The log-likelihood gained by predicting the marker from the stage that the other "
     "markers give. Where it is too small, the marker is not informative.",
 }
 _SMALL_SUBTYPE = 20
-_LEAST_INFLUENCE = 0.6
 _LEAST_AUC = 0.6
 
 
@@ -46,7 +48,7 @@ def summarise(fit: EventFit) -> Summary:
         *_subtypes(fit),
         *(_order(fit, order) for order in facts.orders(fit)),
         *_ties(fit),
-        Section("Markers", table=fit.marker_table().round({"signal": 1}), guide=_MARKER_GUIDE),
+        _markers(fit),
         account.section(fit.design),
         checks.section([*checks.convergence(fit), *_checks(fit)]),
     ]
@@ -149,14 +151,25 @@ def _ties(fit: EventFit) -> Iterator[Section]:
     yield Section("Simultaneous events", lines, table if rows else None)
 
 
+def _markers(fit: EventFit) -> Section:
+    """Without the columns that the model assumes to be 0, or that no marker has."""
+    table = fit.marker_table().round({"misreading": 3, "shared": 2, "lasting": 2, "signal": 1})
+    is_idle = {
+        "misreading": table["misreading"].isna().all(),
+        "shared": fit.noise is None,
+        "lasting": fit.noise is None or not fit.noise.lasting_share.any(),
+    }
+    table = table.drop(columns=[name for name, idle in is_idle.items() if idle])
+    guide = {name: text for name, text in _MARKER_GUIDE.items() if name in table}
+    return Section("Markers", table=table, notes=list(noise.in_words(fit)), guide=guide)
+
+
 def _checks(fit: EventFit) -> Iterator[Check]:
     if "converged" in fit.diagnostics:
         yield _em_check(bool(fit.diagnostics["converged"]))
     yield _marker_check(fit)
     if (auc := facts.case_control_auc(fit)) is not None:
         yield _staging_check(auc)
-    if fit.uncertainty == "sampler" and fit.influence.min() < _LEAST_INFLUENCE:
-        yield _correlation_check(fit)
     if len(fit.fractions) > 1:
         yield _subtype_check(int(fit.stage_counts.sum(axis=(0, 2))[1:].min()))
     if fit.timeline is not None:
@@ -181,16 +194,6 @@ def _marker_check(fit: EventFit) -> Check:
         not weak,
         f"Little links {listing(weak) or 'a marker'} to the other markers.",
         "Do not interpret such a marker's position; check its direction, or drop it.",
-    )
-
-
-def _correlation_check(fit: EventFit) -> Check:
-    return Check(
-        "Independence",
-        f"least influence {fit.influence.min():.2f}",
-        False,
-        "Markers correlate among controls, so the sampled intervals of position run too narrow.",
-        "Take intervals from bootstrap().",
     )
 
 

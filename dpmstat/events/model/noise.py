@@ -44,3 +44,27 @@ class Noise:
     def own(self) -> Floats:
         """[marker]: the SD of the part that is neither shared nor lasting."""
         return np.asarray(np.sqrt(1 - self.common_share - self.offset**2))
+
+    @property
+    def loading(self) -> Floats:
+        """[marker, factor]: on all the factors that bear on one visit."""
+        return np.ascontiguousarray(np.hstack([self.passing, self.lasting]))
+
+    @property
+    def correlation(self) -> Floats:
+        """[marker, marker]: of the scores at one visit."""
+        correlation = self.loading @ self.loading.T
+        np.fill_diagonal(correlation, 1)
+        return np.asarray(correlation)
+
+    @property
+    def predictable_share(self) -> Floats:
+        """[marker]: its squared multiple correlation with the other scores of a visit.
+
+        Unlike `common_share`, it is the same for all loadings that give one `correlation`.
+        """
+        loading, unique = self.loading, 1 - self.common_share
+        scaled = loading / unique[:, None]
+        precision = np.eye(loading.shape[1]) + loading.T @ scaled
+        explained = (scaled * np.linalg.solve(precision, scaled.T).T).sum(axis=1)
+        return np.asarray(np.maximum(1 - unique / (1 - unique * explained), 0))

@@ -79,7 +79,7 @@ def log_densities(cells: Cells, stages: DistinctStages, noise: Noise, sequence: 
 
     Sites are refitted in this `sequence` of the markers.
     """
-    loading, variance = np.hstack([noise.passing, noise.lasting]), 1 - noise.common_share
+    loading, variance = noise.loading, 1 - noise.common_share
     (n_markers, n_factors), n_stages = loading.shape, len(stages.row)
     out, square = np.empty((len(cells.kind), n_stages)), (n_factors, n_factors)
     sites = _Sites(
@@ -87,7 +87,7 @@ def log_densities(cells: Cells, stages: DistinctStages, noise: Noise, sequence: 
         np.empty(square), *np.empty((2, n_factors)),
     )  # fmt: skip
     _log_densities(
-        cells, stages, np.ascontiguousarray(loading), variance, sequence, np.empty(square),
+        cells, stages, loading, variance, sequence, np.empty(square),
         np.empty(loading.shape), np.empty((n_stages, n_factors)), sites, out,
     )  # fmt: skip
     return out

@@ -75,8 +75,8 @@ def stage(
     """Stage each visit from the subject's visits so far or, if `retrospective`, from all.
 
     With `draws`, the posterior is averaged over them, and given in the stages of `parameters`.
-    `influence[marker]` multiplies a step marker's log-ratios. Without `noise`, markers and visits
-    are independent given the stages.
+    Without `noise`, markers and visits are independent given the stages; and `influence[marker]`,
+    which a file of format 1 holds, multiplies a step marker's log-ratios.
     """
     zeros = any(map(has_zeros, models))
     maps = [_stage_maps(draw, parameters) for draw in draws]
