@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import dpmstat as dpm
 from benchmarks import study
-from benchmarks.real import VISITS, Real, paquid, pbc
+from benchmarks.cohorts import VISITS, Real, paquid, pbc
 
 _ESTIMATES = ["model", "measure", "predictor", "estimate", "lower", "upper"]
 _TIMELINE: dict[str, Any] = {"sojourns": [3, 2, 1, 2, 1.5], "orders": [[f"b{i}" for i in range(5)]]}

@@ -5,7 +5,6 @@ held-out baseline stage predicts death (PBC) or dementia (paquid), as Harrell's 
 timeline: the timelines of the whole cohorts. Repeats differ in their folds.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,50 +15,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import dpmstat as dpm
 from benchmarks import study
-from dpmstat import datasets
-
-LABELS = {"diagnosis": "dx", "control": "control", "case": "case"}
-VISITS = {"subject": "id", "time": "years", **LABELS}
-
-
-@dataclass(frozen=True)
-class Real:
-    """`visits` has `id` and `dx`; with follow-up, also `years`, `event` and `event_years`."""
-
-    formula: str
-    visits: pd.DataFrame
-    single: pd.DataFrame  # one row a subject, for the cross-sectional model
-
-
-def csf() -> Real:
-    panel = datasets.load_csf()
-    markers = "tau Ab_42 MMP10 p_tau GRO_alpha TRAIL_R3 Pancreatic_polypeptide PAI_1"
-    dx = np.where(panel["Class"] == "Control", "control", "case")
-    data = panel[markers.split()].assign(id=panel.index, dx=dx)
-    return Real(" + ".join(markers.split()), data, data)
-
-
-def pbc() -> Real:
-    """Histologic stage 1 or 2 at entry is the reference, and stage 4 a case."""
-    data = datasets.load_pbc()
-    labels = {1: "control", 2: "control", 3: "other", 4: "case"}
-    dx = data.groupby("id")["stage"].transform("first").map(labels)
-    data = data.assign(dx=dx, event=data["status"] == 2, event_years=data["futime"] / 365.25)
-    formula = (
-        "log(bili) + albumin + log(protime) + platelet + log(ast) + hepato + spiders + ascites"
-    )
-    return Real(formula, data, data.drop_duplicates("id"))
-
-
-def paquid(path: str) -> Real:
-    """The never demented are controls, at their first visit; cases count from their diagnosis."""
-    data = pd.read_csv(path).rename(columns={"ID": "id"})
-    entry, event = data.groupby("id")["age"].transform("min"), data["dem"] == 1
-    dx = np.select([~event, data["age"] >= data["agedem"]], ["control", "case"], "other")
-    data = data.assign(dx=dx, years=data["age"] - entry, event=event)
-    data["event_years"] = data["agedem"] - entry
-    single = data[data["dx"] != "other"].drop_duplicates("id")
-    return Real("MMSE + BVRT + IST + CESD + ordinal(HIER)", data, single)
+from benchmarks.cohorts import LABELS, VISITS, Real, csf, paquid, pbc
 
 
 def held_out(model: Any, data: pd.DataFrame, seed: int) -> pd.DataFrame:
