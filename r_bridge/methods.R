@@ -73,7 +73,7 @@ print.dpmstat_model <- function(x, ...) {
   }
   several <- length(x$fractions) > 1
   shown <- c(if (several) "subtype", "event", paste0(scale_of(x), c("", "_lower", "_upper")))
-  print(x$events[shown], digits = 3, row.names = FALSE)
+  print(x$events[c(shown, "meaning")], digits = 3, row.names = FALSE)
   cat("\n", x$n_subjects, " subjects; log-likelihood ", format(x$log_likelihood), sep = "")
   cat(if (several) paste0("; subtype shares ", toString(round(x$fractions, 2))), "\n", sep = "")
   cat("See summary() for the markers and the checks.\n")

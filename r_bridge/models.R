@@ -47,7 +47,8 @@
 #' @param progress Whether to show a progress bar; by default, for long work at the console.
 #' @return A list of class `dpmstat_model`, with the data frames `events`, `markers`, `positions`,
 #'   `ties` and `stages`; `fractions`, `log_likelihood` and `diagnostics`; and `submodels`, the fits
-#'   with fewer subtypes.
+#'   with fewer subtypes. `events$meaning` gives each event in the table's values, such as
+#'   "grade reaches 4".
 #' @seealso [predict.dpmstat_model()], [dpmstat-methods], [tidy.dpmstat_model()],
 #'   [autoplot.dpmstat()], [bootstrap()], [report()]
 #' @examples

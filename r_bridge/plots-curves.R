@@ -1,7 +1,7 @@
 # The plots of gppm() and dpmost(), each from the engine's table alone.
 
 draw_curves <- function(table) {
-  table$marker <- in_order(table$marker)
+  table$marker <- in_order(table$quantity)
   table$subtype <- subtype_names(table$subtype, "Shared")
   curves <- table[table$part == "curve", ]
   points <- table[table$part == "data", ]
@@ -22,7 +22,7 @@ draw_curves <- function(table) {
 
 draw_fastest <- function(table) {
   table$subtype <- subtype_names(table$subtype, "Shared")
-  canvas(table, aes(.data$time, top_down(.data$marker), colour = .data$subtype)) +
+  canvas(table, aes(.data$time, top_down(.data$meaning), colour = .data$subtype)) +
     ggplot2::geom_pointrange(aes(xmin = .data$time_lower, xmax = .data$time_upper), na.rm = TRUE,
                              orientation = "y", position = ggplot2::position_dodge(0.4)) +
     colours_for(table$subtype) +
@@ -40,7 +40,7 @@ draw_splits <- function(table) {
 }
 
 draw_forecast <- function(table) {
-  table$marker <- in_order(table$marker)
+  table$marker <- in_order(table$quantity)
   ahead <- table[table$part == "forecast", ]
   canvas(table, aes(.data$time, .data$value)) +
     band(data = ahead, fill = blue) +

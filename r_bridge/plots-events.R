@@ -2,7 +2,7 @@
 
 draw_timeline <- function(table) {
   # Each panel lists the events in its own order. An interval that says nothing runs off the axis.
-  table$row <- top_down(paste(table$subtype, table$event))
+  table$row <- top_down(paste(table$subtype, table$meaning))
   table$wait <- ifelse(table$informed | table$position == 1, "informed", "barely observed")
   reach <- min(max(table$time_upper), 2.5 * max(table$time), na.rm = TRUE)
   canvas(table, aes(.data$time, .data$row)) +
@@ -21,23 +21,22 @@ draw_timeline <- function(table) {
 }
 
 draw_positions <- function(table) {
-  table$marker <- top_down(table$marker)
-  levels <- paste("level", table$level)
+  table$marker <- top_down(table$label)
   canvas(table, aes(.data$position, .data$marker)) +
-    geom_tile(aes(fill = paste("level", .data$level), alpha = .data$probability)) +
+    geom_tile(aes(fill = .data$key, alpha = .data$probability)) +
     geom_point(data = table[table$reported, ], shape = 21, fill = "white") +
     ggplot2::scale_alpha("Probability", range = c(0, 1), limits = c(0, 1), breaks = 1:4 / 4) +
-    colours_for(sort(levels)) +
+    colours_for(table$key[order(table$level)]) +
     scale_x_continuous("Position in the order", breaks = whole, expand = c(0, 0)) +
     subtype_panels(table) +
-    ggplot2::theme(panel.grid.major = ggplot2::element_blank()) +
+    ggplot2::theme(panel.grid.major = ggplot2::element_blank(), legend.box = "vertical") +
     labs(y = NULL, caption = "Dots: the reported positions.")
 }
 
 draw_ties <- function(table) {
   table$probability[table$event == table$other] <- NA
   table$other <- factor(table$other, unique(table$event))
-  canvas(table, aes(.data$other, top_down(.data$event), fill = .data$probability)) +
+  canvas(table, aes(.data$other, top_down(.data$meaning), fill = .data$probability)) +
     geom_tile() +
     shading("Probability of a tie") +
     ggplot2::guides(x = ggplot2::guide_axis(angle = 90)) +
@@ -45,17 +44,29 @@ draw_ties <- function(table) {
     labs(x = NULL, y = NULL)
 }
 
+# Panels share one scale's labels, so each writes the names of its own levels inside.
+level_names <- function(table, mapping, ...) {
+  named <- unique(table[table$label != "", c("marker", "value", "label")])
+  ggplot2::geom_text(mapping, named, inherit.aes = FALSE, size = 2.8, ...)
+}
+
+level_note <- function(table) {
+  if (any(table$label != "")) "Axes count levels from 0; their names are inside the panels."
+}
+
 draw_levels <- function(table) {
   table$panel <- in_order(table$panel)
-  table$marker <- in_order(table$marker)
+  table$marker <- in_order(table$quantity)
   canvas(table, aes(.data$stage, .data$value, colour = .data$panel)) +
     ggplot2::geom_step(data = table[table$scale == "level", ], direction = "mid") +
     geom_line(data = table[table$scale != "level", ]) +
+    level_names(table, aes(-Inf, .data$value, label = .data$label), hjust = -0.1, vjust = -0.3) +
     colours_for(table$panel) +
     scale_x_continuous("Stage", breaks = whole) +
     scale_y_continuous(paste("Expected", paste(unique(table$scale), collapse = " or ")),
-                       breaks = whole) +
-    facet_wrap(vars(.data$marker), scales = "free_y")
+                       breaks = whole, expand = ggplot2::expansion(c(0.05, 0.18))) +
+    facet_wrap(vars(.data$marker), scales = "free_y") +
+    labs(caption = level_note(table))
 }
 
 with_counts <- function(table) {
@@ -86,7 +97,8 @@ draw_subtypes <- function(table) {
 }
 
 draw_mixtures <- function(table) {
-  table$marker <- in_order(table$marker)
+  table$marker <- in_order(table$quantity)
+  named <- level_names(table, aes(.data$value, Inf, label = .data$label), vjust = 1.2)
   dodged <- table$kind == "ordinal" & table$layer == "histogram"
   offsets <- c(controls = -0.27, others = 0, all = 0, cases = 0.27)
   table$value[dodged] <- table$value[dodged] + offsets[table$group[dodged]]
@@ -101,11 +113,12 @@ draw_mixtures <- function(table) {
     ) +
     geom_line(aes(colour = .data$group), layer("fit")) +
     geom_vline(aes(xintercept = .data$value), layer("threshold"), linetype = "dotted") +
+    named +
     ggplot2::scale_fill_manual(NULL, values = fills) +
     ggplot2::scale_colour_manual("Fitted", values = c(normal = blue, abnormal = vermilion)) +
-    scale_y_continuous("Density", breaks = NULL) +
+    scale_y_continuous("Density", breaks = NULL, expand = ggplot2::expansion(c(0.05, 0.18))) +
     facet_wrap(vars(.data$marker), scales = "free") +
-    labs(x = if (any(table$kind == "ordinal")) "Value, or level from 0" else "Value")
+    labs(x = "Value", caption = level_note(table))
 }
 
 draw_risk <- function(table) {

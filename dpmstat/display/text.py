@@ -35,6 +35,12 @@ def count(n: float, noun: str) -> str:
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
 
 
+def nth(n: int) -> str:
+    """ "1st", "12th", "22nd"."""
+    suffix = "th" if n % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(n % 10, "th")
+    return f"{n}{suffix}"
+
+
 def listing(names: Iterable[Any], most: int = 8) -> str:
     """ "a, b and c", or the first `most` "and 12 more"."""
     texts = [str(name) for name in names]

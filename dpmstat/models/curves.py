@@ -56,7 +56,7 @@ class GPPM(CurveModel):
     ----------
     events_ : pandas.DataFrame
         A row for each subtype and marker, in order: the disease `time` of its fastest change, with
-        a 95% interval.
+        a 95% interval, and its `meaning`, such as "log(bili) rises fastest".
     markers_ : pandas.DataFrame
         A row for each marker: which way is `worse`, how often it was `observed`, and its noise.
     fractions_ : numpy.ndarray
@@ -144,7 +144,7 @@ class DPMoSt(CurveModel):
     ----------
     events_ : pandas.DataFrame
         A row for each subtype and marker, in order: the disease `time` of its fastest change, with
-        a 95% interval.
+        a 95% interval, and its `meaning`, such as "log(bili) rises fastest".
     markers_ : pandas.DataFrame
         A row for each marker: which way is `worse`, how often it was `observed`, and its noise.
         `split_probability` is the chance that its curve differs by subtype.

@@ -69,7 +69,8 @@ class EBM(_CrossSectional):
     Attributes
     ----------
     events_ : pandas.DataFrame
-        A row for each subtype and event, in order: its `position`, with a 95% interval.
+        A row for each subtype and event, in order: its `position`, with a 95% interval, and its
+        `meaning` in the table's values, such as "grade reaches 4".
     positions_ : pandas.DataFrame
         The `probability` of each event at each position.
     ties_ : pandas.DataFrame
@@ -182,7 +183,8 @@ class SuStaIn(_CrossSectional):
     Attributes
     ----------
     events_ : pandas.DataFrame
-        A row for each subtype and event, in order: its `position`, with a 95% interval.
+        A row for each subtype and event, in order: its `position`, with a 95% interval, and its
+        `meaning` in the table's values, such as "grade reaches 4".
     positions_ : pandas.DataFrame
         The `probability` of each event at each position.
     ties_ : pandas.DataFrame

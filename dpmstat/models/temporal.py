@@ -79,7 +79,7 @@ class TEBM(EventModel):
     events_ : pandas.DataFrame
         A row for each subtype and event, in order: its `position`, with a 95% interval. `time` is
         the mean time since the first event, and `sojourn` the mean wait before this one; both have
-        95% intervals.
+        95% intervals. `meaning` gives the event in the table's values, such as "grade reaches 4".
     positions_ : pandas.DataFrame
         The `probability` of each event at each position.
     ties_ : pandas.DataFrame

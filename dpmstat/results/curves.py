@@ -19,6 +19,7 @@ from dpmstat.data.formula.syntax import Call, parse
 from dpmstat.data.prepare.readings import Reading
 from dpmstat.errors import DataError
 from dpmstat.results.base import Fit
+from dpmstat.results.meanings import event_meanings
 from dpmstat.serialise.tags import stored_as
 
 _EQUAL = 1e-9
@@ -59,6 +60,8 @@ class CurveFit(Fit):
         table["marker"] = table["event"]
         positions = _columns("position", self.description.position)
         table = table.assign(**positions, **_columns("time", self.description.fastest))
+        changes = [f"{meaning} fastest" for meaning in event_meanings(self.design).values()]
+        table["meaning"] = changes * len(self.subtypes)
         whole = dict.fromkeys(positions, "Int64") | {"position": "int64"}
         return table.astype(whole).sort_values(["subtype", "position"], ignore_index=True)
 

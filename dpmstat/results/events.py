@@ -18,6 +18,7 @@ from dpmstat.events.model.transitions import event_times
 from dpmstat.markers.histogram import Histogram
 from dpmstat.markers.marker_models import MarkerModel
 from dpmstat.results.base import Fit
+from dpmstat.results.meanings import event_meanings
 from dpmstat.serialise.tags import stored_as
 
 
@@ -128,7 +129,8 @@ class EventFit(Fit):
             "position_lower": pd.arrays.IntegerArray(lower, unknown),
             "position_upper": pd.arrays.IntegerArray(upper, unknown),
         }
-        return pd.DataFrame(columns | self._timing(subtype, event))
+        table = pd.DataFrame(columns | self._timing(subtype, event))
+        return table.assign(meaning=table["event"].map(event_meanings(self.design)))
 
     def _timing(self, subtype: Ints, event: Ints) -> dict[str, np.ndarray]:
         if self.timeline is None:

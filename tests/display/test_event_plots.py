@@ -31,7 +31,7 @@ def test_each_plot_is_drawn_from_its_table_alone_with_a_key_and_nothing_cut_off(
 def test_the_position_picture_tints_each_cell_by_its_probability(fitted):
     model = fitted.model("ebm")
     axes = model.plot("positions").axes[0]
-    row = [label.get_text() for label in axes.get_yticklabels()].index("b1")
+    row = [label.get_text() for label in axes.get_yticklabels()].index("adjusted b1 falls")
     red = axes.images[0].get_array()[row, :, 0]  # level 1's blue has no red in it
     assert_allclose(1 - red, model.positions_.query("event == 'b1'")["probability"][: len(red)])
 
@@ -39,7 +39,7 @@ def test_the_position_picture_tints_each_cell_by_its_probability(fitted):
 def test_the_timeline_puts_each_dot_at_its_events_time(fitted):
     model = fitted.model("tebm")
     for axes, (_, events) in zip(model.plot().axes, model.events_.groupby("subtype"), strict=True):
-        assert [label.get_text() for label in axes.get_yticklabels()] == list(events["event"])
+        assert [label.get_text() for label in axes.get_yticklabels()] == list(events["meaning"])
         assert_allclose(axes.collections[-1].get_offsets()[:, 0], events["time"])
 
 

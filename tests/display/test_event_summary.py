@@ -29,9 +29,10 @@ def test_ties_are_shown_as_groups_and_compared_with_the_serial_order(fitted):
     position = np.array([[order[event] for event in fit.events]])
     fit = replace(fit, position=position, log_likelihood=-10.0, serial_log_likelihood=-12.5)
     ties = section(fit, "Simultaneous events")
-    assert list(ties.table["events"]) == ["b0, b1"]
+    assert list(ties.table["events"]) == ["adjusted b0 falls; adjusted b1 falls"]
     assert ties.facts["This order, against it"] == "+2.50, with 1 stage fewer"
-    assert "order is b0 and b1 together, then z0:1, then z0:2" in findings(fit)[0]
+    told = "adjusted b0 falls and adjusted b1 falls together, then adjusted z0 passes 1, then"
+    assert f"order is: {told} adjusted z0 passes 2" in findings(fit)[0]
 
 
 def test_a_timeline_keeps_the_first_wait_out_of_its_table(fitted):

@@ -55,3 +55,13 @@ test_that("every plot of a trial is drawn", {
   expect_drawn("design", design)
   expect_drawn("power", trial_power(event_pilot(0.3, 2), c(300, 900), 0.3, 0:2), target = NULL)
 })
+
+test_that("events are shown by what they mean", {
+  fit <- fit_to("tebm", ~ exp(b0) + ordinal(b1, cuts = 1:2), n_samples = 0)
+  meanings <- c("exp(b0) rises", "b1 rises above 1", "b1 rises above 2")
+  expect_setequal(fit$events$meaning, meanings)
+  expect_output(print(fit), meanings[3], fixed = TRUE)
+  rows <- function(kind) ggplot2::layer_scales(autoplot(fit, kind))$y$get_labels()
+  expect_setequal(rows("timeline"), meanings)
+  expect_setequal(rows("positions"), c("exp(b0) rises", "b1 rises above 1, 2"))
+})

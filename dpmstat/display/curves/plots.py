@@ -14,6 +14,7 @@ from dpmstat.data.limits import LEAST_CELL
 from dpmstat.display import style
 from dpmstat.display.family import Plot
 from dpmstat.results.curves import CurveFit
+from dpmstat.results.meanings import quantities
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +39,13 @@ def _trajectories(fit: CurveFit, cohort: Cohort | None = None) -> pd.DataFrame:
         placed = fit.prediction_table(cohort, retrospective=True)
         values = _values(fit, cohort, 0.0, time=placed["disease_time"], subtype=placed["subtype"])
         parts.append(values.assign(part="data"))
-    return pd.concat(parts, ignore_index=True).assign(unit=fit.design.time_unit)
+    table = pd.concat(parts, ignore_index=True).assign(unit=fit.design.time_unit)
+    return _with_quantities(fit, table, adjusted=True)
+
+
+def _with_quantities(fit: CurveFit, table: pd.DataFrame, adjusted: bool) -> pd.DataFrame:
+    named = dict(zip(fit.names, quantities(fit.design, adjusted).values(), strict=True))
+    return table.assign(quantity=table["marker"].map(named))
 
 
 def _values(fit: CurveFit, cohort: Cohort, effects: Floats | float, **columns: Any) -> pd.DataFrame:
@@ -101,8 +108,8 @@ def _marker_panels(
     markers = list(table.groupby("marker", sort=False))
     figure, panels = style.panels(len(markers), sharex=True)
     figure.supxlabel(label)
-    for axes, (name, _) in zip(panels, markers, strict=True):
-        axes.set_title(str(name))
+    for axes, (_, rows) in zip(panels, markers, strict=True):
+        axes.set_title(rows["quantity"].iloc[0])
     return figure, [(axes, rows) for axes, (_, rows) in zip(panels, markers, strict=True)]
 
 
@@ -136,7 +143,7 @@ def _draw_timeline(table: pd.DataFrame) -> Figure:
         place = rows["marker"].map(markers.index) + dodge
         axes.hlines(place, rows["time_lower"], rows["time_upper"], color=fills[subtype])
         axes.plot(rows["time"], place, "o", color=fills[subtype], label=f"Subtype {subtype}")
-    axes.set_yticks(range(len(markers)), markers)
+    axes.set_yticks(range(len(markers)), table.drop_duplicates("marker")["meaning"])
     label = f"Disease time of fastest change ({table['unit'].iloc[0]})"
     axes.set(xlabel=label, ylim=(len(markers) - 0.5, -0.5))
     axes.grid(axis="x")
@@ -175,7 +182,8 @@ def _forecast(
         _values(fit, own, effects, time=own.time).assign(part="data"),
     ]
     table = pd.concat(parts, ignore_index=True).assign(unit=fit.design.time_unit)
-    return table[["part", "marker", "time", "value", "lower", "upper", "unit"]]
+    table = table[["part", "marker", "time", "value", "lower", "upper", "unit"]]
+    return _with_quantities(fit, table, adjusted=False)
 
 
 @style.styled

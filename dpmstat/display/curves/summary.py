@@ -58,6 +58,7 @@ def _events(fit: CurveFit) -> Section:
     notes = [f"Intervals are from {source}." if source else "For intervals, call bootstrap()."]
     if source:
         table["95% interval"] = list(map(interval, events["time_lower"], events["time_upper"]))
+    table["meaning"] = events["meaning"]
     if outside := _at_the_edge(fit, events):
         notes.append(
             f"The fastest change of {listing(outside)} lies at or past the edge of the times that "

@@ -32,13 +32,15 @@ PLOTS = {
         title="Order of events",
         caption="The darker a cell, the more probable it is that the marker's event holds that "
         "position. A sharp diagonal means a well-determined order; a smear, that the data cannot "
-        "tell those events apart. Simultaneous events share a position.",
+        "tell those events apart. Simultaneous events share a position. Where a row lists several "
+        "events, colours tell them apart.",
         table=order.position_table,
         draw=order.draw_positions,
     ),
     "ties": Plot(
         title="Simultaneous events",
-        caption="The probability that each two events happen together. Dark blocks are groups.",
+        caption="The probability that each two events happen together. Dark blocks are groups. "
+        "Columns are the same events as rows, by name.",
         table=order.tie_table,
         draw=order.draw_ties,
         applies=lambda fit: bool(fit.settings.get("simultaneous")),
@@ -91,7 +93,7 @@ PLOTS = {
         title="One subject's history and forecast",
         caption="The stage at each visit, from the visits so far, and its forecast after the last. "
         "Below, the probability that each event has happened.",
-        table=follow_up.subject_table,
+        table=course.subject_table,
         draw=course.draw_subject,
         applies=_is_timed,
     ),

@@ -9,12 +9,25 @@ import pandas as pd
 
 from dpmstat.data.disclosure import pooled_counts
 from dpmstat.display import style
-from dpmstat.display.events.parts import label_rows, rows_height, scale_bar, small_panels, tints
+from dpmstat.display.events.parts import (
+    label_rows,
+    labels_of,
+    rows_height,
+    rows_width,
+    scale_bar,
+    small_panels,
+    tints,
+    with_meanings,
+)
 from dpmstat.display.text import number
+from dpmstat.results import follow_up
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from dpmstat.data.cohort import Cohort
+    from dpmstat.results.events import EventFit
 
 
 def pooled_risk(table: pd.DataFrame) -> pd.DataFrame:
@@ -42,12 +55,19 @@ def draw_risk(table: pd.DataFrame) -> Figure:
     return figure
 
 
+def subject_table(
+    fit: EventFit, cohort: Cohort, subject: object, horizon: float | None = None
+) -> pd.DataFrame:
+    return with_meanings(fit, follow_up.subject_table(fit, cohort, subject, horizon))
+
+
 @style.styled
 def draw_subject(table: pd.DataFrame) -> Figure:
     events = list(table["event"].unique())
-    below = rows_height(len(events), 0.2)
+    labels = labels_of(table, "event", "meaning")
+    width, below = rows_width(labels), rows_height(len(events), 0.2)
     figure, (top, bottom) = style.panels(
-        2, columns=1, height=1 + below / 2, sharex=True, height_ratios=[2, below]
+        2, columns=1, width=width, height=1 + below / 2, sharex=True, height_ratios=[2, below]
     )
     times = table[table["event"] == events[0]]
     _draw_stage(top, times[times["part"] == "history"], times[times["part"] == "forecast"])
@@ -59,7 +79,7 @@ def draw_subject(table: pd.DataFrame) -> Figure:
     )
     for axes in (top, bottom):
         axes.axvline(times["time"][times["part"] == "forecast"].iloc[0], color="black", lw=0.7)
-    label_rows(bottom, events)
+    label_rows(bottom, labels)
     bottom.set_xlabel(f"Time ({table['unit'].iloc[0]})")
     bottom.set_xlim(time[0] - 0.015 * np.ptp(time), time[-1])
     scale_bar(figure, "P(has happened)", beside=[bottom])

@@ -10,6 +10,7 @@ from dpmstat.arrays import Ints
 from dpmstat.display.text import interval, number
 from dpmstat.results import events
 from dpmstat.results.events import EventFit
+from dpmstat.results.meanings import event_meanings
 
 
 def orders(fit: EventFit) -> list[pd.DataFrame]:
@@ -18,17 +19,18 @@ def orders(fit: EventFit) -> list[pd.DataFrame]:
 
 
 def steps(order: pd.DataFrame) -> list[list[str]]:
-    """The events at each position."""
-    return [list(rows["event"]) for _, rows in order.groupby("position")]
+    """What happens at each position."""
+    return [list(rows["meaning"]) for _, rows in order.groupby("position")]
 
 
 def tied_groups(fit: EventFit) -> Iterator[tuple[int, int, list[str], float]]:
-    """Subtype, position, events, and the probability of the group's least certain tie."""
+    """Subtype, position, what happens there, and the probability of its least certain tie."""
+    meanings = list(event_meanings(fit.design).values())
     for subtype, order in enumerate(fit.position):
         for position in np.flatnonzero(np.bincount(order) > 1):
             members = np.flatnonzero(order == position)
             weakest = min(fit.tie_probability[subtype, a, b] for a, b in combinations(members, 2))
-            yield subtype + 1, int(position), [fit.events[event] for event in members], weakest
+            yield subtype + 1, int(position), [meanings[event] for event in members], weakest
 
 
 def is_sampled(fit: EventFit) -> bool:
@@ -54,9 +56,9 @@ def uninformative(fit: EventFit) -> list[str]:
 
 
 def barely_observed(fit: EventFit) -> list[str]:
-    """The events, after the first, whose wait the data hardly inform."""
+    """The meanings of the events, after the first, whose wait the data hardly inform."""
     table = fit.event_table()
-    return list(table["event"][~table["informed"] & (table["position"] > 1)].unique())
+    return list(table["meaning"][~table["informed"] & (table["position"] > 1)].unique())
 
 
 def duration(fit: EventFit, order: pd.DataFrame) -> str:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from dpmstat.data.limits import LEAST_CELL
 from dpmstat.display import style
-from dpmstat.display.events.parts import small_panels, with_subtypes
+from dpmstat.display.events.parts import labels_of, small_panels, with_subtypes
 from dpmstat.markers.histogram import GROUPS, Histogram
 from dpmstat.markers.marker_models import MarkerModel, ZScore, log_normal
+from dpmstat.results.meanings import quantities
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,12 +33,14 @@ _COLOURS = {
 }
 _DASHES = ("-", "--", ":", "-.")
 _POINTS = 160
+_MOST_TICKS = 6
 
 
 def mixture_table(fit: EventFit) -> pd.DataFrame:
     """Rows of three layers: "histogram" (bars of `width`), "fit" (curves) and "threshold".
 
     Each group's density integrates to 1. An ordinal `value` is a level, named in `label`.
+    `quantity` says what the values are.
     """
     tables = [
         layer.assign(marker=marker.name, kind=model.kind)
@@ -48,7 +51,11 @@ def mixture_table(fit: EventFit) -> pd.DataFrame:
         for layer in (*_bars(marker, counts), *_curves(marker, model, counts))
     ]
     columns = ["marker", "kind", "layer", "group", "value", "density", "width", "label"]
-    return pd.concat(tables, ignore_index=True).reindex(columns=columns)
+    return _with_quantities(fit, pd.concat(tables, ignore_index=True).reindex(columns=columns))
+
+
+def _with_quantities(fit: EventFit, table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(quantity=table["marker"].map(quantities(fit.design)))
 
 
 def _bars(marker: Marker, histogram: Histogram) -> Iterator[pd.DataFrame]:
@@ -93,7 +100,7 @@ def _curves(marker: Marker, model: MarkerModel, histogram: Histogram) -> Iterato
 @style.styled
 def draw_mixtures(table: pd.DataFrame) -> Figure:
     markers = [rows for _, rows in table.groupby("marker", sort=False)]
-    figure, panels = small_panels(list(table["marker"].unique()))
+    figure, panels = small_panels(labels_of(table, "marker", "quantity"))
     for axes, rows in zip(panels, markers, strict=True):
         (_draw_levels if rows["kind"].iloc[0] == "ordinal" else _draw_densities)(axes, rows)
         axes.set_yticks([])
@@ -150,16 +157,21 @@ def _draw_levels(axes: Axes, rows: pd.DataFrame) -> None:
 
 
 def trajectory_table(fit: EventFit) -> pd.DataFrame:
-    """Each marker's z-score or level at each stage; `scale` says which."""
+    """Each marker's z-score or level at each stage; `scale` says which. A level is named in
+    `label`, and `quantity` says what was measured."""
     scales = {marker.name: "z-score" if marker.at else "level" for marker in fit.design.markers}
+    levels = {m.name: m.levels or ("normal", "abnormal") for m in fit.design.markers if not m.at}
     table = fit.trajectory_table()
-    return with_subtypes(fit, table.assign(scale=table["marker"].map(scales)))
+    pairs = zip(table["marker"], table["value"], strict=True)
+    labels = [levels[name][int(value)] if name in levels else "" for name, value in pairs]
+    table = table.assign(scale=table["marker"].map(scales), label=labels)
+    return with_subtypes(fit, _with_quantities(fit, table))
 
 
 @style.styled
 def draw_trajectories(table: pd.DataFrame) -> Figure:
     colours, scales = style.colours(table["subtype"]), table["scale"].unique()
-    figure, panels = small_panels(list(table["marker"].unique()), sharex=True)
+    figure, panels = small_panels(labels_of(table, "marker", "quantity"), sharex=True)
     for axes, (_, marker) in zip(panels, table.groupby("marker", sort=False), strict=True):
         scale = marker["scale"].iloc[0]
         joins = "steps-mid" if scale == "level" else "default"
@@ -167,8 +179,13 @@ def draw_trajectories(table: pd.DataFrame) -> Figure:
             look: dict[str, Any] = {"color": colours[subtype], "ls": _DASHES[n % 4], "ds": joins}
             axes.plot(rows["stage"], rows["value"], label=rows["panel"].iloc[0], **look)
         style.whole_ticks(axes.xaxis)
-        style.whole_ticks(axes.yaxis)
-        axes.set_ylabel(scale if len(scales) > 1 else "", fontsize=7.5)
+        if scale == "level":
+            ticks = marker.groupby("value")["label"].first()
+            ticks = ticks.iloc[:: -(-len(ticks) // _MOST_TICKS)]
+            axes.set_yticks(ticks.index, ticks)
+        else:
+            style.whole_ticks(axes.yaxis)
+            axes.set_ylabel(scale if len(scales) > 1 else "", fontsize=7.5)
     figure.supxlabel("Stage")
     figure.supylabel(f"Expected {' or '.join(scales)}")
     style.legend(figure)

@@ -11,11 +11,16 @@ from dpmstat.display import style
 from dpmstat.display.events.parts import (
     heat_map,
     label_rows,
+    labels_of,
     rows_height,
+    rows_width,
     scale_bar,
     subtype_panels,
+    with_meanings,
     with_subtypes,
 )
+from dpmstat.display.text import nth
+from dpmstat.results.meanings import marker_meanings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,11 +33,14 @@ _LEVEL_COLOURS = (style.BLUE, style.ORANGE, "#882255", style.GREEN, style.BLACK)
 
 
 def position_table(fit: EventFit) -> pd.DataFrame:
-    """`positions_`, with each event's marker and level, and whether it is the reported position."""
+    """`positions_`, with each event's marker, meaning and level, and whether it is the reported
+    position. `label` lists the marker's events, and `key` says which of them this is."""
     levels = {e: n for marker in fit.design.markers for n, e in enumerate(marker.events, 1)}
-    events = fit.event_table()[["subtype", "event", "marker", "position"]]
+    events = fit.event_table()[["subtype", "event", "marker", "meaning", "position"]]
     table = fit.position_table().merge(events.rename(columns={"position": "reported"}))
     table["level"] = table["event"].map(levels)
+    table["label"] = table["marker"].map(marker_meanings(fit.design))
+    table["key"] = [f"{nth(level)} event" for level in table["level"]]
     table["reported"] = table["reported"] == table["position"]
     last = table["position"][table["reported"] | (table["probability"] > 0.001)].max()
     return with_subtypes(fit, table[table["position"] <= last].reset_index(drop=True))
@@ -42,9 +50,10 @@ def position_table(fit: EventFit) -> pd.DataFrame:
 def draw_positions(table: pd.DataFrame) -> Figure:
     markers, last = list(table["marker"].unique()), table["position"].max()
     fills = _level_fills(table["level"].max())
-    figure, panels = subtype_panels(table, markers, last)
+    labels = labels_of(table, "marker", "label")
+    figure, panels = subtype_panels(table, labels, last)
     for axes, rows in panels:
-        heat_map(axes, _blend(rows, markers, fills), markers, first=1)
+        heat_map(axes, _blend(rows, markers, fills), labels, first=1)
         chosen = rows[rows["reported"]]
         (dot,) = axes.plot(
             chosen["position"], pd.Index(markers).get_indexer(pd.Index(chosen["marker"])), "o",
@@ -52,7 +61,8 @@ def draw_positions(table: pd.DataFrame) -> Figure:
         )  # fmt: skip
         axes.set_xlabel("Position in the order")
     scale_bar(figure, "Probability", fills[1] if len(fills) == 1 else style.BLACK)
-    levels = {f"level {level}": fill for level, fill in fills.items() if len(fills) > 1}
+    keys = dict(zip(table["level"], table["key"], strict=True))
+    levels = {keys[level]: fill for level, fill in fills.items() if len(fills) > 1}
     style.legend(figure, style.swatches(levels) | {"reported position": dot})
     return figure
 
@@ -76,16 +86,16 @@ def _blend(rows: pd.DataFrame, markers: list[str], fills: dict[int, Any]) -> Flo
 
 
 def tie_table(fit: EventFit) -> pd.DataFrame:
-    return with_subtypes(fit, fit.tie_table())
+    return with_subtypes(fit, with_meanings(fit, fit.tie_table()))
 
 
 @style.styled
 def draw_ties(table: pd.DataFrame) -> Figure:
-    events = list(table["event"].unique())
-    figure, panels = subtype_panels(table, events, len(events), below=0.06 * max(map(len, events)))
+    events, labels = list(table["event"].unique()), labels_of(table, "event", "meaning")
+    figure, panels = subtype_panels(table, labels, len(events), below=0.06 * max(map(len, events)))
     for axes, rows in panels:
         grid = rows.pivot(index="event", columns="other", values="probability").loc[events, events]
-        heat_map(axes, np.where(np.eye(len(events)), np.nan, grid), events, first=0)
+        heat_map(axes, np.where(np.eye(len(events)), np.nan, grid), labels, first=0)
         axes.set_xticks(range(len(events)), events, rotation=90)
         axes.tick_params("x", labelsize=min(8.5, 380 / len(events) / min(len(panels), 3)))
     scale_bar(figure, "Probability of a tie")
@@ -98,9 +108,9 @@ def timeline_table(fit: EventFit) -> pd.DataFrame:
 
 @style.styled
 def draw_timeline(table: pd.DataFrame) -> Figure:
-    groups, events = table.groupby("subtype"), list(table["event"].unique())
-    height = rows_height(len(events), 0.24)
-    figure, panels = style.panels(len(groups), columns=1, height=height, sharex=True)
+    groups, events = table.groupby("subtype"), labels_of(table, "event", "meaning")
+    width, height = rows_width(events), rows_height(len(events), 0.24)
+    figure, panels = style.panels(len(groups), columns=1, width=width, height=height, sharex=True)
     for axes, (_, rows), colour in zip(
         panels, groups, style.colours(groups.groups).values(), strict=True
     ):
@@ -124,7 +134,7 @@ def _draw_events(axes: Axes, rows: pd.DataFrame, colour: Any, reach: float) -> N
     axes.plot([reach] * len(cut), cut, ">", color="black", ms=4, clip_on=False, in_layout=False)
     faces = np.where(rows["informed"] | (rows["position"] == 1), "black", "white")
     axes.scatter(rows["time"], rows.index, 24, faces, edgecolors="black", zorder=3, clip_on=False)
-    label_rows(axes, list(rows["event"]))
+    label_rows(axes, list(rows["meaning"]))
     axes.set_xlim(-0.02 * reach, reach)
     axes.grid(axis="x")
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from dpmstat.display import style
+from dpmstat.results.meanings import event_meanings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _ROOMY_ROWS = 30
 _SIDE_BY_SIDE = 3
+_INCHES_A_LETTER = 0.065
 
 
 def with_subtypes(fit: EventFit, table: pd.DataFrame) -> pd.DataFrame:
@@ -28,9 +30,24 @@ def with_subtypes(fit: EventFit, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(panel=table["subtype"].map(titles) if len(titles) > 1 else "")
 
 
+def with_meanings(fit: EventFit, table: pd.DataFrame) -> pd.DataFrame:
+    """Add the `meaning` of each `event`."""
+    return table.assign(meaning=table["event"].map(event_meanings(fit.design)))
+
+
+def labels_of(table: pd.DataFrame, key: str, label: str) -> list[str]:
+    """The `label` of each distinct `key`, in order of appearance."""
+    return list(table.drop_duplicates(key)[label])
+
+
 def rows_height(n_rows: int, roomy: float = 0.26) -> float:
     """Inches for a panel of labelled rows, which close up as they grow many."""
     return 0.55 + max(min(roomy * n_rows, 5.0), n_rows * (0.16 if n_rows <= 60 else 0.11))
+
+
+def rows_width(names: Sequence[str]) -> float:
+    """Inches for a figure of labelled rows: the usual, unless long labels would crowd it."""
+    return max(style.WIDTH, 3.8 + _INCHES_A_LETTER * max(map(len, names)))
 
 
 def label_rows(axes: Axes, names: Sequence[str]) -> None:
@@ -46,7 +63,7 @@ def subtype_panels(
     """A panel for each subtype, with its rows of the table, sized for a grid of cells."""
     groups = [rows for _, rows in table.groupby("subtype")]
     across = math.ceil(len(groups) / math.ceil(len(groups) / _SIDE_BY_SIDE))
-    margins = 1.2 + 0.065 * max(map(len, names))
+    margins = 1.2 + _INCHES_A_LETTER * max(map(len, names))
     width = max(min(margins + across * max(0.34 * n_cells, 1.6), style.WIDTH), margins + 2.4)
     height = rows_height(len(names), 0.3 if across == 1 else 0.22) + below
     figure, panels = style.panels(len(groups), width=width, height=height, sharey=True)

@@ -61,8 +61,8 @@ def _sequence(fit: EventFit, order: pd.DataFrame) -> str:
     which = "order, as given," if fit.uncertainty == "fixed" else "estimated order"
     if len(steps) > _TOLD_IN_FULL:
         first, last = ", then ".join(steps[:4]), ", then ".join(steps[-2:])
-        return f"{where} {which} begins with {first}, and ends with {last}."
-    return f"{where} {which} is {', then '.join(steps)}."
+        return f"{where} {which} begins: {first}. It ends: {last}."
+    return f"{where} {which} is: {', then '.join(steps)}."
 
 
 def _duration(fit: EventFit, order: pd.DataFrame) -> Iterator[str]:
@@ -74,9 +74,9 @@ def _certainty(fit: EventFit, order: pd.DataFrame) -> Iterator[str]:
     if not facts.is_sampled(fit):
         return
     width = order["position_upper"] - order["position_lower"]
-    loose = order["event"][width > max(1, order["position"].max() / 3)]
+    loose = order["meaning"][width > max(1, order["position"].max() / 3)]
     if len(loose):
-        yield f"The position is uncertain for {listing(loose, 5)}."
+        yield f"The position is uncertain for: {listing(loose, 5)}."
     else:
         yield f"No event's 95% interval spans more than {count(width.max() + 1, 'position')}."
 

@@ -76,7 +76,7 @@ def _subtypes(fit: EventFit) -> Iterator[Section]:
         "subtype": np.arange(1, len(fit.fractions) + 1),
         "fraction": fit.fractions,
         "subjects": assigned[1:],
-        "begins with": [listing(order["event"].iloc[:3]) for order in facts.orders(fit)],
+        "begins with": [listing(order["meaning"].iloc[:2]) for order in facts.orders(fit)],
     })  # fmt: skip
     notes = [
         f"Subjects with no subtype (at stage 0, or all fit equally): {assigned[0]:,}. Under "
@@ -101,11 +101,11 @@ def _order(fit: EventFit, order: pd.DataFrame) -> Section:
     heading, subtype = "Timeline" if fit.timeline else "Order of events", order["subtype"].iloc[0]
     heading += f", subtype {subtype}" if len(fit.fractions) > 1 else ""
     if fit.timeline is None:
-        return Section(heading, table=table)
+        return Section(heading, table=table.join(order["meaning"]))
     return Section(
         heading,
         {"First to last event": facts.duration(fit, order)},
-        table.join(_times(order)),
+        table.join(_times(order)).join(order["meaning"]),
         list(_time_notes(fit, order)),
     )
 
@@ -135,7 +135,7 @@ def _time_notes(fit: EventFit, order: pd.DataFrame) -> Iterator[str]:
 def _ties(fit: EventFit) -> Iterator[Section]:
     if not fit.settings.get("simultaneous"):
         return
-    rows = [(s, at, ", ".join(events), p) for s, at, events, p in facts.tied_groups(fit)]
+    rows = [(s, at, "; ".join(events), p) for s, at, events, p in facts.tied_groups(fit)]
     table = pd.DataFrame(
         rows, columns=["subtype", "position", "events", "weakest tie's probability"]
     )
@@ -219,6 +219,6 @@ def _wait_check(weak: list[str]) -> Check:
         "Waits",
         f"{len(weak)} barely observed" if weak else "all informed by the data",
         not weak,
-        f"Few subjects were seen to cross the stage before {listing(weak) or 'an event'}.",
+        f"Few subjects were seen to cross the stage before: {listing(weak) or 'an event'}.",
         "Quote such a wait only with its interval; if it is short, try simultaneous=True.",
     )
