@@ -15,7 +15,12 @@ _ROUNDING = 1 / 64
 
 
 def first_mixture(
-    marker: Marker, values: Floats, subject: Ints, is_control: Bools, is_case: Bools, priors: MarkerPriors
+    marker: Marker,
+    values: Floats,
+    subject: Ints,
+    is_control: Bools,
+    is_case: Bools,
+    priors: MarkerPriors,
 ) -> WarpedMixture:
     """Of observed values. Controls are normal, and cases in the worse part of the values abnormal."""
     warp = straight_warp(marker, values, subject, priors)

@@ -11,7 +11,8 @@ from dpmstat.arrays import Floats
 from dpmstat.data.cohort import Cohort
 from dpmstat.data.prepare.design import Design
 from dpmstat.errors import DataError
-from dpmstat.events.fitting import EventFitter, EventOptions
+from dpmstat.events.estimate.estimator import EventOptions
+from dpmstat.events.fitting import EventFitter
 from dpmstat.events.predict import forecast
 from dpmstat.events.predict.staging import StagedVisits
 from dpmstat.models import settings
@@ -79,7 +80,7 @@ class TEBM(EventModel):
     events_ : pandas.DataFrame
         A row for each subtype and event, in order: its `position`, with a 95% interval. `time` is
         the mean time since the first event, and `sojourn` the mean wait before this one; both have
-        95% intervals.
+        95% intervals. `meaning` gives the event in the table's values, such as "grade reaches 4".
     positions_ : pandas.DataFrame
         The `probability` of each event at each position.
     ties_ : pandas.DataFrame

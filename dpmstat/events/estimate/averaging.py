@@ -67,4 +67,6 @@ def _mean_loadings(draws: Sequence[Floats]) -> Floats:
         return stacked
     vectors, values, _ = np.linalg.svd(stacked, full_matrices=False)
     loadings = (vectors * values)[:, :n_factors]
-    return np.asarray(loadings * np.where(loadings.sum(axis=0) < 0, -1, 1) * stacked.any(axis=1)[:, None])
+    return np.asarray(
+        loadings * np.where(loadings.sum(axis=0) < 0, -1, 1) * stacked.any(axis=1)[:, None]
+    )

@@ -1,188 +1,213 @@
-"""The joint method's estimation: warm chains up from many starts, and run the best until they agree.
+"""The joint method: the posterior of orders, markers, noise and pace, from the Gibbs sampler."""
 
-A chain seldom leaves the mode that it settles in. So more are started than are kept, and they are
-compared by their likelihood, with the factors integrated out. One that is clearly worse than the
-best gives way to a copy of a better one. One that is not stays, and so a rival mode is in the draws.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 
 import numpy as np
 
-from dpmstat.arrays import Floats, Ints
-from dpmstat.events.estimate import fast
-from dpmstat.events.estimate.averaging import JointModel, posterior_mean
-from dpmstat.events.estimate.diagnostics import chain_diagnostics, has_converged
-from dpmstat.events.estimate.mcmc import N_CHAINS
-from dpmstat.events.estimate.order_summaries import consensus, matching
-from dpmstat.events.estimate.problem import EventProblem
-from dpmstat.events.model.orders import ranks
+from dpmstat.arrays import Ints
+from dpmstat.data.cohort import Cohort
+from dpmstat.events.estimate import linking, reporting, search, set_up
+from dpmstat.events.estimate.averaging import JointModel
+from dpmstat.events.estimate.estimator import SMALLER_SHARE, Estimator, EventEstimate
+from dpmstat.events.estimate.joint_chains import WARM_UP, JointSampler, diagnostics_of
+from dpmstat.events.estimate.mcmc import N_CHAINS, PosteriorSamples
+from dpmstat.events.estimate.order_summaries import consensus, relabelled
+from dpmstat.events.estimate.search import SearchResult
+from dpmstat.events.estimate.signal import signal
+from dpmstat.events.estimate.timeline import posterior_timeline
+from dpmstat.events.model.features import features_of
+from dpmstat.events.model.layout import random_order, reversed_order
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.predict.staging import log_likelihoods
 from dpmstat.events.sampler.building import JointMarkers
 from dpmstat.events.sampler.chain import ChainRun, JointChain, Moves
 from dpmstat.parallel.threads import SeededPool
 
-WARM_UP = 100
-"""Sweeps in each of the warm-up's two rounds."""
-_SEGMENT = 100
-"""The first look at convergence comes after so many sweeps of each chain."""
-_GROWTH = 1.5
-"""Each later one comes after this many times as many."""
-_DRAWS_PER_LOOK = 10
-_CLEARLY_WORSE = 10.0
-"""In log-likelihood."""
-_BRIEF_RUN, _FINAL_RUN = 24, 200
-"""Sweeps at fixed orders: to judge a chain; and at least, for the reported means."""
+_WARMED_CHAINS = 8
+"""So many are started, or half as many where nothing is to be sampled; but no more than `n_starts`."""
+_KEPT_DRAWS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class JointSampler:
-    """Runs the chains of one joint fit."""
+class _Sampled:
+    """The chains of one number of subtypes, and their runs."""
 
-    problem: EventProblem
+    chains: list[JointChain]
+    runs: list[ChainRun]
+    moves: Moves
+    serial: JointModel | None
+    """Where ties are allowed, the fit before they were."""
+
+
+@dataclass(frozen=True, eq=False)
+class JointEstimator(Estimator):
+    """The default method."""
+
     markers: JointMarkers
-    pool: SeededPool
+    fitted: Cohort
+    """The visits whose likelihood is reported, which may leave out the controls."""
 
-    def chain_at(self, start: Parameters) -> JointChain:
-        """With the first guesses of the markers."""
-        problem = self.problem
-        pooled = problem.sojourn_prior in ("pooled", None)
-        return JointChain(self.markers, problem.packed, problem.priors, start, pooled, self.pool.rng())
+    def estimates(self, pool: SeededPool) -> Iterator[EventEstimate]:
+        sampler, options = JointSampler(self.problem, self.markers, pool), self.options
+        if options.position is not None:
+            yield self._finish(sampler, *self._at_fixed_orders(sampler, options.position), None, {})
+            return
+        for found, sampled in self._sampled(sampler, options.n_samples):
+            model, run = self._reported(sampler, sampled)
+            diagnostics = {"n_starts": found.n_starts, "starts_at_best": found.starts_at_best}
+            if options.n_samples == 0:
+                yield self._finish(sampler, model, run, None, diagnostics, sampled.serial)
+                continue
+            run, samples = ChainRun.joined(sampled.runs), _samples(sampled)
+            mixing = {"n_samples": samples.n_samples} | diagnostics_of(sampled.runs)
+            yield self._finish(sampler, model, run, samples, diagnostics | mixing, sampled.serial)
 
-    def moves(self, start: Parameters, ties: bool) -> Moves:
-        """Of a sweep. Where visits are linked, each costs several times as much."""
-        n_events = self.problem.layout.n_events
-        n_plain = -(-n_events // 2) if self.problem.timed else n_events
-        n_refits = min(-(-n_plain // 3), 8) * any(self.markers.learned)
-        return Moves(n_plain, n_refits, fast.order_prior(self.problem, start) if ties else None)
+    def refit(self, fit: Parameters, seed: int, rng: np.random.Generator) -> Parameters:
+        """A fresh fit, with the short chain that `n_samples=0` gives."""
+        sampler = JointSampler(self.problem, self.markers, SeededPool(seed))
+        if self.options.position is None:
+            *_, (_, sampled) = self._sampled(sampler, 0)
+            return relabelled(self._reported(sampler, sampled)[0].parameters, fit)
+        if fit.transitions is None:
+            return fit
+        return relabelled(self._at_fixed_orders(sampler, self.options.position)[0].parameters, fit)
 
-    def run(
-        self, chains: Sequence[JointChain], n_sweeps: int, n_draws: int, moves: Moves
-    ) -> list[ChainRun]:
-        """Advance each chain."""
+    def _at_fixed_orders(
+        self, sampler: JointSampler, position: Ints
+    ) -> tuple[JointModel, ChainRun]:
+        start = search.at_fixed_orders(self.problem, self.first_model, position).parameters
+        chains, held = [sampler.chain_at(start) for _ in range(2)], Moves(0, 0)
+        sampler.run(chains, 2 * WARM_UP, 1, held)
+        most = sampler.budget(chains[0], held) if self.options.n_samples != 0 else WARM_UP
+        runs = sampler.sample(chains, held, most, until_converged=True, relabel=False)
+        run = ChainRun.joined(runs)
+        return sampler.mean_of(run), run
 
-        def advance(chain: JointChain, rng: np.random.Generator) -> ChainRun:
-            run = chain.run(n_draws, -(-n_sweeps // n_draws), moves, rng)
-            self.pool.tick(n_sweeps)
-            return run
+    def _sampled(
+        self, sampler: JointSampler, n_samples: int | None
+    ) -> Iterator[tuple[SearchResult, _Sampled]]:
+        """For 1, 2, ... subtypes. The search, in which markers are independent, gives the starts."""
+        options, unlinked = self.options, self.problem.cross_sectional()
+        n_kept = 1 if n_samples == 0 else N_CHAINS
+        n_warmed = min(options.n_starts, _WARMED_CHAINS // (2 if n_samples == 0 else 1))
+        smaller = None
+        for found in search.search(
+            unlinked, self.first_model, options.n_subtypes, options.n_starts, sampler.pool
+        ):
+            chains = sampler.warmed_up(
+                self._first_chains(sampler, found, smaller, n_warmed), n_kept
+            )
+            start, serial = chains[0].draw.parameters, None
+            moves = sampler.moves(start, options.ties)
+            if options.ties:
+                serial = sampler.settled(chains[:1], [], start.position)[0]
+                sampler.run(chains, WARM_UP, 1, moves)
+            if n_samples is None:
+                most = sampler.budget(chains[0], moves)
+                most //= 1 if start.n_subtypes == options.n_subtypes else SMALLER_SHARE
+            else:
+                most = -(-n_samples // (N_CHAINS * moves.per_sweep)) or 2 * WARM_UP
+            runs = sampler.sample(chains, moves, most, until_converged=n_samples is None)
+            smaller = chains[0]
+            yield found, _Sampled(chains, runs, moves, serial)
 
-        return self.pool.map(advance, chains)
+    def _first_chains(
+        self, sampler: JointSampler, found: SearchResult, smaller: JointChain | None, count: int
+    ) -> list[JointChain]:
+        """From the search's best fits. With one subtype, also from the best backwards, which
+        correlated markers often fit as well, and from random orders. With several, also from each
+        subtype of the `smaller` fit split in two, in a timeline a fast and a slow one."""
+        best, layout, rng = found.parameters, self.problem.layout, sampler.pool.rng()
+        starts, split = [best, *found.rivals], []
+        if smaller is None:
+            others = (
+                reversed_order(layout, best.position[0]),
+                *(random_order(layout, rng) for _ in range(count)),
+            )
+            starts[2:2] = [best.restarted_at(order[None]) for order in others[:2]]
+            starts += [best, *(best.restarted_at(order[None]) for order in others[2:])]
+        else:
+            one = smaller.draw.parameters
+            for c in np.argsort(-one.fraction)[: max(count // 2, 1)].tolist():
+                split.append(smaller.copy())
+                split[-1].move_to(
+                    linking.split_by_pace(one, c) if self.problem.timed else one.with_twin(c)
+                )
+        fresh = [starts[i % len(starts)] for i in range(max(count - len(split), 1))]
+        return [sampler.chain_at(self._linked(start)) for start in fresh] + split
 
-    def warmed_up(self, chains: list[JointChain], n_kept: int) -> list[JointChain]:
-        """The best `n_kept` after a round of sweeps, and those after another, the best first."""
-        moves = replace(self.moves(chains[0].draw.parameters, ties=False), learns_count=False)
-        self.pool.begin("Warming up", WARM_UP * (len(chains) + n_kept))
-        self.run(chains, WARM_UP, 1, moves)
-        chains = self.best(chains, n_kept, 2 * _CLEARLY_WORSE)
-        self.run(chains, WARM_UP, 1, replace(moves, learns_count=True))
-        return self.best(chains, n_kept, _CLEARLY_WORSE)
+    def _linked(self, start: Parameters) -> Parameters:
+        if not self.problem.timed:
+            return start
+        start = linking.first_timeline(
+            self.problem, start, linking.stated_prior_length(self.problem)
+        )
+        if self.problem.sojourn_prior != "pooled":
+            return start
+        transitions = start.required_transitions
+        return replace(
+            start, transitions=transitions.with_prior_length(transitions.typical_sojourn)
+        )
 
-    def best(self, chains: list[JointChain], n_kept: int, margin: float) -> list[JointChain]:
-        """So many, the best first, with copies of those in place of any more than `margin` worse."""
-        scores = self.scores(chains)
-        good = [chains[i] for i in np.argsort(-scores, kind="stable") if scores[i] >= scores.max() - margin]
-        return good[:n_kept] + [each.copy() for each in islice(cycle(good), max(n_kept - len(good), 0))]
+    def _reported(self, sampler: JointSampler, sampled: _Sampled) -> tuple[JointModel, ChainRun]:
+        orders = np.concatenate([run.record.position for run in sampled.runs])
+        position = consensus(self.problem.layout, orders, self.problem.priors)
+        return sampler.settled(sampled.chains, sampled.runs, position)
 
-    def scores(self, chains: Sequence[JointChain]) -> Floats:
-        """[chain]: the log-likelihood at its means over a brief run. Zeros if all have one order."""
-        if all(np.array_equal(c.work.current.position, chains[0].work.current.position) for c in chains):
-            return np.zeros(len(chains))
+    def _log_likelihood(self, model: JointModel) -> float:
+        """Under the pooled weights, as `score` has it."""
+        pooled = model.parameters.stage_prior.pooled(set_up.groups(self.fitted))
+        parameters = replace(model.parameters, stage_prior=pooled)
+        return float(
+            log_likelihoods(model.marker_models, parameters, model.noise, self.fitted).sum()
+        )
 
-        def score(chain: JointChain, rng: np.random.Generator) -> float:
-            run = chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng)
-            return self.log_likelihood(self.mean_of(run))
-
-        return np.array(self.pool.map(score, chains))
-
-    def mean_of(self, run: ChainRun) -> JointModel:
-        """Of a run at fixed orders."""
-        group = self.problem.features.group
-        return posterior_mean(self.markers, group, run, run.record.stays.mean(axis=0))
-
-    def log_likelihood(self, model: JointModel) -> float:
-        """Given each subject's group."""
-        arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
-        return float(log_likelihoods(*arguments, self.problem.features.group).sum())
-
-    def sample(
-        self, chains: list[JointChain], moves: Moves, most: int, until_converged: bool
-    ) -> list[ChainRun]:
-        """Run each chain for `most` sweeps, or until their orders and pace have converged."""
-        self.pool.begin("Sampling", most * len(chains))
-        reference = chains[0].draw.parameters
-        runs: list[list[ChainRun]] = [[] for _ in chains]
-        done, due = 0, _SEGMENT if until_converged else most
-        while True:
-            n_sweeps = min(due, most) - done
-            for own, run in zip(runs, self.run(chains, n_sweeps, min(_DRAWS_PER_LOOK, n_sweeps), moves), strict=True):
-                own.append(relabelled(run, reference))
-            done, due, joined = done + n_sweeps, int(due * _GROWTH), [ChainRun.joined(own) for own in runs]
-            if done >= most or has_converged(diagnostics_of(joined)):
-                return joined
-
-    def settled(self, chains: Sequence[JointChain], runs: Sequence[ChainRun], position: Ints) -> tuple[JointModel, ChainRun]:
-        """The posterior means at these orders, and the sweeps that they are from.
-
-        Those are the sweeps of `runs` that have them, and if too few, more by the nearest chain.
-        """
-        own = [run.at(position) for run in runs]
-        missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
-        if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_LOOK:
-            reference = runs[0].draws[-1].parameters if runs else chains[0].draw.parameters
-            ends = [relabelled_parameters(chain.draw.parameters, reference) for chain in chains]
-            at = int(np.argmin([np.abs(ranks(end.position) - ranks(position)).sum() for end in ends]))
-            chain, rng = chains[at].copy(), self.pool.rng()
-            chain.move_to(ends[at].carried_to(position))
-            chain.run(1, WARM_UP // 2, Moves(0, 0), rng)
-            own.append(chain.run(_FINAL_RUN // 8, 8, Moves(0, 0), rng))
-        run = ChainRun.joined(own)
-        return self.mean_of(run), run
-
-
-def _pace(sojourn: Floats, position: Ints) -> Floats:
-    """[..., subtype]: the log of the time from the first event to the last, if there is one."""
-    stage = np.arange(sojourn.shape[-1])
-    last = position.max(axis=-1)[..., None]
-    is_inner = (stage < last) & ((stage > 0) | (last == 1))
-    return np.asarray(np.log(np.where(is_inner, sojourn, 0).sum(axis=-1)))
-
-
-def _matches(position: Ints, sojourn: Floats, reference: Parameters) -> Ints:
-    """[draw, subtype]: timelines that share an order are told apart by their pace."""
-    if reference.transitions is None:
-        return matching(position, reference.position)
-    paces = _pace(sojourn, position), _pace(reference.transitions.sojourn, reference.position)
-    return matching(position, reference.position, paces)
-
-
-def relabelled_parameters(parameters: Parameters, reference: Parameters) -> Parameters:
-    """With the subtypes numbered as those of `reference` that they most resemble."""
-    sojourn = np.zeros(0) if parameters.transitions is None else parameters.transitions.sojourn
-    return parameters.take(_matches(parameters.position[None], sojourn[None], reference)[0])
+    def _finish(
+        self,
+        sampler: JointSampler,
+        model: JointModel,
+        run: ChainRun,
+        samples: PosteriorSamples | None,
+        diagnostics: dict[str, float],
+        serial: JointModel | None = None,
+    ) -> EventEstimate:
+        """`run` gives a timeline its intervals."""
+        cohort, by_size = self.fitted, np.argsort(-model.parameters.fraction, kind="stable")
+        features = features_of(
+            self.problem.layout, model.marker_models, cohort.values, cohort.starts, cohort.time
+        )
+        features, parameters = (
+            replace(features, group=set_up.groups(cohort)),
+            model.parameters.take(by_size),
+        )
+        log_likelihood = self._log_likelihood(model)
+        drawn = run.record.sojourn[:, by_size], run.record.position[:, by_size]
+        return EventEstimate(
+            marker_models=model.marker_models,
+            noise=model.noise,
+            parameters=reporting.pooled(features, parameters),
+            log_likelihood=log_likelihood,
+            serial_log_likelihood=serial
+            and (log_likelihood if parameters.exists.all() else self._log_likelihood(serial)),
+            samples=samples and reporting.renumbered(features, samples, by_size),
+            timeline=posterior_timeline(parameters, *drawn, self.problem.priors)
+            if self.problem.timed
+            else None,
+            signal=signal(features, parameters),
+            diagnostics=diagnostics,
+            converged=True,
+        )
 
 
-def relabelled(run: ChainRun, reference: Parameters) -> ChainRun:
-    """Likewise, of every sweep. That undoes label switching."""
-    if reference.n_subtypes == 1:
-        return run
-    record = run.record
-    matches = _matches(record.position, record.sojourn, reference)[:, :, None]
-    record = record._replace(
-        position=np.take_along_axis(record.position, matches, axis=1),
-        sojourn=np.take_along_axis(record.sojourn, matches, axis=1),
-        stays=np.take_along_axis(record.stays, matches[:, None], axis=2),
+def _samples(sampled: _Sampled) -> PosteriorSamples:
+    runs = sampled.runs
+    draws = [draw.parameters for run in runs for draw in run.draws]
+    kept = np.linspace(0, len(draws) - 1, min(len(draws), _KEPT_DRAWS)).astype(int)
+    trace = np.array([run.record.log_likelihood for run in runs])
+    return PosteriorSamples(
+        position=np.array([run.record.position for run in runs]),
+        trace=trace,
+        parameters=tuple(draws[i] for i in kept),
+        n_samples=trace.size * sampled.moves.per_sweep,
     )
-    draws = (replace(d, parameters=relabelled_parameters(d.parameters, reference)) for d in run.draws)
-    return ChainRun(record, tuple(draws))
-
-
-def diagnostics_of(runs: Sequence[ChainRun]) -> dict[str, float]:
-    """The worst over the events' positions and, in a timeline, each subtype's pace."""
-    position = np.array([run.record.position for run in runs])
-    if runs[0].draws[0].parameters.transitions is None:
-        return chain_diagnostics(position, [])
-    pace = _pace(np.array([run.record.sojourn for run in runs]), position)
-    return chain_diagnostics(position, list(np.moveaxis(pace, 2, 0)))

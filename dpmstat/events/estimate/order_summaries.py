@@ -1,5 +1,6 @@
 """Summaries of many orders, from the sampler or the bootstrap: draws[draw, subtype, event]."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dpmstat.arrays import Floats, Ints
 from dpmstat.events.model.layout import EventLayout
 from dpmstat.events.model.orders import ranks
+from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 
 
@@ -28,6 +30,32 @@ def matching(draws: Ints, reference: Ints, paces: tuple[Floats, Floats] | None =
     for draw in np.flatnonzero((np.diff(np.sort(matches, axis=1)) == 0).any(axis=1)):
         matches[draw] = linear_sum_assignment(distance[draw])[1]
     return np.asarray(matches)
+
+
+def log_duration(sojourn: Floats, position: Ints) -> Floats:
+    """[..., subtype]: of the time from the first event to the last; with one position, to that."""
+    stage, last = np.arange(sojourn.shape[-1]), position.max(axis=-1)[..., None]
+    is_inner = (stage < last) & ((stage > 0) | (last == 1))
+    return np.asarray(np.log(np.where(is_inner, sojourn, 0).sum(axis=-1)))
+
+
+def matching_courses(position: Ints, sojourn: Floats, reference: Parameters) -> Ints:
+    """`matching`, in which timelines that share an order are told apart by their pace."""
+    if reference.transitions is None:
+        return matching(position, reference.position)
+    own = log_duration(reference.transitions.sojourn, reference.position)
+    return matching(position, reference.position, (log_duration(sojourn, position), own))
+
+
+def relabelled(parameters: Parameters, reference: Parameters) -> Parameters:
+    """With the subtypes numbered as those of `reference` that they most resemble."""
+    sojourn = np.zeros(0) if parameters.transitions is None else parameters.transitions.sojourn
+    return parameters.take(matching_courses(parameters.position[None], sojourn[None], reference)[0])
+
+
+def nearest(draws: Sequence[Parameters], position: Ints) -> int:
+    """Which of these has the orders most like `position`, by Spearman's footrule."""
+    return int(np.argmin([np.abs(ranks(draw.position) - ranks(position)).sum() for draw in draws]))
 
 
 def position_probability(draws: Ints) -> Floats:

@@ -1,6 +1,7 @@
-"""A fitted timeline, with Wald intervals on the log scale for its sojourns and event times.
+"""A fitted timeline, with intervals for its sojourns and event times.
 
-The parameters are the log-sojourns and, as a nuisance, the logits of P(subtype, first stage |
+A joint fit's are the posterior's. A classic fit's are Wald intervals on the log scale. Its
+parameters are the log-sojourns and, as a nuisance, the logits of P(subtype, first stage |
 group). Their observed information H comes from differences of EM's gradient (Fisher's identity),
 and from Louis (1982) for the logits. Each variance is the larger of two: the model's, from H^-1,
 and the sandwich H^-1 (sum over subjects of score score') H^-1. Times follow by the delta method.
@@ -48,6 +49,35 @@ def comparable_sojourns(sojourn: Floats, position: Ints, reference: Ints) -> Flo
     )
     return np.asarray(
         ((behind[..., None, :] == wanted[..., None]) * sojourn[..., None, :]).sum(axis=-1)
+    )
+
+
+def posterior_timeline(
+    parameters: Parameters, sojourn: Floats, position: Ints, priors: EventPriors
+) -> Timeline:
+    """The timeline of `parameters`, with the 95% intervals of draws[draw, subtype, ...].
+
+    Times are compared event by event, and sojourns position by position.
+    """
+    transitions, own = parameters.required_transitions, parameters.position
+    stays = comparable_sojourns(sojourn, position, own)
+
+    def bounds(draws: Floats, estimate: Floats) -> tuple[Floats, Floats]:
+        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+        return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+    times = bounds(event_times(sojourn, position), event_times(transitions.sojourn, own))
+    waits = bounds(np.where(transitions.transient, stays, transitions.sojourn), transitions.sojourn)
+    spread = np.ma.log(stays).var(axis=0).filled(np.inf)
+    information = 1 / np.maximum(spread, 1e-12) - transitions.prior.paths[1]
+    return Timeline(
+        sojourn=transitions.sojourn,
+        sojourn_lower=waits[0],
+        sojourn_upper=waits[1],
+        informed=transitions.transient & (information > priors.informed_stays),
+        time_lower=times[0],
+        time_upper=times[1],
+        prior_sojourn=transitions.prior.length,
     )
 
 

@@ -67,7 +67,14 @@ class JointMarkers:
         low, high, height = (in_lanes(each[:, visits]) for each in scores)
         block_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         cells = Cells(
-            reading, first_row, block_of, in_lanes(seen[:, visits]), low, high, in_lanes(low), height
+            reading,
+            first_row,
+            block_of,
+            in_lanes(seen[:, visits]),
+            low,
+            high,
+            in_lanes(low),
+            height,
         )
         return cells, margins
 
@@ -112,7 +119,9 @@ class JointMarkers:
                 out.family[m], out.is_coarse[m, : n + 1] = state.ORDINAL, True
                 out.mean[rows] = np.arange(n + 1)
                 piece[m, seen], place[m, seen] = values, np.where(values == 0, -0.5, 0.5)
-            out.share[m] = np.bincount(piece[m, seen].astype(int), minlength=shape[1]) / max(len(seen), 1)
+            out.share[m] = np.bincount(piece[m, seen].astype(int), minlength=shape[1]) / max(
+                len(seen), 1
+            )
         pieces = np.ascontiguousarray(piece[:, visits], np.uint8).reshape(-1, lanes.WIDTH)
         return out._replace(piece=pieces, place=in_lanes(place[:, visits]))
 
@@ -191,7 +200,8 @@ def empty_paths(cells: Cells, blocks: SubjectBlocks, weights_shape: tuple[int, .
         level=np.zeros(by_state, np.uint8),
         z_mean=np.zeros(by_state, np.float32),
         score=lanes.rows(len(cells.seen)),
-        group_share=np.bincount(blocks.group, blocks.present.sum(axis=1), n_groups) / blocks.present.sum(),
+        group_share=np.bincount(blocks.group, blocks.present.sum(axis=1), n_groups)
+        / blocks.present.sum(),
         occupancy=np.zeros(weights_shape),
         stays=np.zeros((2, n_subtypes, n_stages)),
     )
@@ -204,7 +214,9 @@ def scratch_for(cells: Cells, margins: Margins, effects: Effects, paths: Paths) 
     system = (effects.n_passing + 1) ** 2
     return Scratch(
         rows=lanes.rows(3),
-        many_rows=lanes.rows(max(len(cells.block_of), (n_visits + 1) * LATTICE, system, n_subtypes)),
+        many_rows=lanes.rows(
+            max(len(cells.block_of), (n_visits + 1) * LATTICE, system, n_subtypes)
+        ),
         sums=np.zeros((max(int(np.diff(cells.first_row).max()), 2), n_pieces, 5)),
         numbers=np.zeros((2, max(n_stages, n_pieces))),
         by_marker=np.zeros((7, len(cells.reading))),

@@ -14,7 +14,7 @@ from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.sampler import building, margins, sweep
 from dpmstat.events.sampler.building import JointMarkers, MarginValues
-from dpmstat.events.sampler.state import HELD, ChainState
+from dpmstat.events.sampler.state import COARSE, HELD, ChainState
 from dpmstat.events.sampler.sweep import SweepPlan, SweepRecord
 from dpmstat.parallel.threads import raise_if_cancelled
 
@@ -67,6 +67,11 @@ class Moves:
     learns_count: bool = True
     """Whether the stage weights' Dirichlet count may rise. While it is low, stages are free to
     empty, which lets events pass each other."""
+
+    @property
+    def per_sweep(self) -> int:
+        """How many samples a sweep counts as."""
+        return self.n_plain + self.n_refits
 
 
 class JointChain:
@@ -142,6 +147,16 @@ class JointChain:
             draws.append(self.draw)
         return ChainRun(record, tuple(draws))
 
+    def cost(self, moves: Moves) -> float:
+        """The work of a sweep, in about nanoseconds of one core. It depends on sizes alone."""
+        cells, is_timed = self.state.cells, self._target.timed
+        n_subtypes, n_stages = self.work.current.sojourn.shape
+        n_coarse = int((cells.reading == COARSE).sum())
+        markers = 18 * len(cells.reading) + (150 if is_timed else 40) * n_coarse
+        passes = n_subtypes * (4 + moves.n_plain / 2) + moves.n_refits * (2 * n_subtypes - 1)
+        a_visit = markers + passes * n_stages * (3 if is_timed else 0.4)
+        return 6000 * len(cells.reading) + self._blocks.elapsed.size * a_visit
+
     @property
     def draw(self) -> JointDraw:
         """Where the chain stands."""
@@ -149,7 +164,9 @@ class JointChain:
         parameters = parameters_at(self.work, self._start)
         parameters = parameters.with_stage_prior(concentration=self.work.concentration.copy())
         if parameters.transitions is not None and parameters.transitions.prior.length is not None:
-            transitions = parameters.transitions.with_prior_length(float(self.work.sojourn_prior[1]))
+            transitions = parameters.transitions.with_prior_length(
+                float(self.work.sojourn_prior[1])
+            )
             parameters = replace(parameters, transitions=transitions)
         passing, lasting, offset = np.split(
             effects.loading.copy(), [effects.n_passing, effects.n_factors], axis=1

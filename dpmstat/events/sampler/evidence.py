@@ -87,7 +87,10 @@ def _given_offset(
     features, sd, at_level_0 = target.blocks.features, effects.own[m], fill(0.0)
     n_slabs = len(cells.block_of)
     for slab in range(first, end):
-        mean, row = added(cells, effects, m, slab, 0, effects.loading.shape[1]), _feature_row(target, m, slab)
+        mean, row = (
+            added(cells, effects, m, slab, 0, effects.loading.shape[1]),
+            _feature_row(target, m, slab),
+        )
         if target.layout.is_zscore[m]:
             seen = load(cells.seen, m * n_slabs + slab)
             left = seen * (load(cells.point, cells.first_row[m] * n_slabs + slab) - mean)
@@ -105,20 +108,33 @@ def _given_offset(
 
 @subroutine
 def _over_offset(
-    target: ScoreTarget, cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
+    target: ScoreTarget,
+    cells: Cells,
+    effects: Effects,
+    scratch: Scratch,
+    m: int,
+    first: int,
+    end: int,
 ) -> Lanes:
     """With n residuals r of SD s, an offset of SD w adds c (sum of r)^2 / 2 to the log-likelihood,
     where c = w^2 / (s^2 (s^2 + n w^2))."""
     features, n_slabs, sd = target.blocks.features, len(cells.block_of), effects.own[m]
     count, whole, at_level_0 = fill(0.0), fill(0.0), fill(0.0)
     for slab in range(first, end):
-        mean, seen = added(cells, effects, m, slab, 0, effects.n_factors), load(cells.seen, m * n_slabs + slab)
+        mean, seen = (
+            added(cells, effects, m, slab, 0, effects.n_factors),
+            load(cells.seen, m * n_slabs + slab),
+        )
         at = cells.first_row[m] * n_slabs + slab
         normal, abnormal = load(cells.point, at), load(cells.point, at + n_slabs)
         store(scratch.many_rows, slab - first, seen * (normal - abnormal))
         count, whole = count + seen, whole + seen * (abnormal - mean)
         before = _log2_likelihood(cells, m, 0, slab, mean, sd)
-        store(features, _feature_row(target, m, slab), _log2_likelihood(cells, m, 1, slab, mean, sd) - before)
+        store(
+            features,
+            _feature_row(target, m, slab),
+            _log2_likelihood(cells, m, 1, slab, mean, sd) - before,
+        )
         at_level_0 += before
     ratio = (effects.loading[m, -1] / sd) ** 2
     half_c = (LOG2E / 2 * ratio / sd**2) / (count * ratio + 1.0)
@@ -140,14 +156,19 @@ def _lowest_point(cells: Cells, effects: Effects, scratch: Scratch, m: int, slab
 
 
 @subroutine
-def _histories(cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int) -> None:
+def _histories(
+    cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
+) -> None:
     """many_rows[s * LATTICE + j]: log2 p(offset at point j, values | abnormal from visit s on)."""
     table, sd, loading = scratch.many_rows, effects.own[m], effects.loading[m, -1]
     lowest = _lowest_point(cells, effects, scratch, m, first)
     for j in range(LATTICE):
         store(table, j, (lowest + j * _SPACING) * (lowest + j * _SPACING) * (-LOG2E / 2))
     for slab in range(first, end):
-        shared, at = added(cells, effects, m, slab, 0, effects.n_factors), (slab - first + 1) * LATTICE
+        shared, at = (
+            added(cells, effects, m, slab, 0, effects.n_factors),
+            (slab - first + 1) * LATTICE,
+        )
         for j in range(LATTICE):
             mean = shared + (lowest + j * _SPACING) * loading
             abnormal = _log2_likelihood(cells, m, 1, slab, mean, sd)
@@ -171,7 +192,13 @@ def _to_odds(scratch: Scratch, first_row: int) -> Lanes:
 
 @subroutine
 def _over_lattice(
-    target: ScoreTarget, cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
+    target: ScoreTarget,
+    cells: Cells,
+    effects: Effects,
+    scratch: Scratch,
+    m: int,
+    first: int,
+    end: int,
 ) -> Lanes:
     _histories(cells, effects, scratch, m, first, end)
     now = _to_odds(scratch, 0)
@@ -202,7 +229,10 @@ def draw_from_lattice(
         for lane in range(WIDTH):
             at = (cells.first_row[m] + paths.level[m, paths.state[slab, lane]]) * n_slabs + slab
             scratch.rows[1, lane], scratch.rows[2, lane] = cells.low[at, lane], cells.high[at, lane]
-        shared, seen = added(cells, effects, m, slab, 0, effects.n_factors), load(cells.seen, m * n_slabs + slab)
+        shared, seen = (
+            added(cells, effects, m, slab, 0, effects.n_factors),
+            load(cells.seen, m * n_slabs + slab),
+        )
         is_range = below(load(scratch.rows, 1), load(scratch.rows, 2))
         for j in range(LATTICE):
             mean = shared + (lowest + j * _SPACING) * loading

@@ -111,7 +111,11 @@ def observe(system: Floats, loading: Floats, weight: Lanes, weighted_value: Lane
     size = len(loading)
     for i in range(size):
         for j in range(i + 1):
-            store(system, i * size + j, load(system, i * size + j) + weight * (loading[i] * loading[j]))
+            store(
+                system,
+                i * size + j,
+                load(system, i * size + j) + weight * (loading[i] * loading[j]),
+            )
         store(system, size * size + i, load(system, size * size + i) + weighted_value * loading[i])
 
 

@@ -106,14 +106,22 @@ def fill_ranges(
             piece = margins.piece[cell, lane]
             if not margins.is_coarse[m, piece] or not cells.seen[cell, lane]:
                 continue
-            row, mean = cells.first_row[m] + paths.level[m, paths.state[slab, lane]], scratch.rows[0, lane]
-            low, high = cells.low[row * n_slabs + slab, lane], cells.high[row * n_slabs + slab, lane]
+            row, mean = (
+                cells.first_row[m] + paths.level[m, paths.state[slab, lane]],
+                scratch.rows[0, lane],
+            )
+            low, high = (
+                cells.low[row * n_slabs + slab, lane],
+                cells.high[row * n_slabs + slab, lane],
+            )
             if low < high:
                 score = mean + sd * truncated_normal((low - mean) / sd, (high - mean) / sd, rng)
                 paths.score[cell, lane] = score
                 if is_learned:
                     start, rise = _start_and_rise(margins, m, piece)
-                    margins.place[cell, lane] = (margins.mean[row] + margins.sd[row] * score - start) / rise
+                    margins.place[cell, lane] = (
+                        margins.mean[row] + margins.sd[row] * score - start
+                    ) / rise
 
 
 @subroutine
@@ -169,7 +177,9 @@ def _add_up(
 
 
 @subroutine
-def _log_posterior(margins: Margins, sums: Floats, m: int, first: int, end: int, own: float) -> float:
+def _log_posterior(
+    margins: Margins, sums: Floats, m: int, first: int, end: int, own: float
+) -> float:
     """Of the levels' means and log-SDs, and the log-slopes; but for the slopes' own terms."""
     result = log_prior(margins, m, first, end)
     for row in range(first, end):
@@ -204,7 +214,9 @@ def log_prior(margins: Margins, m: int, first: int, end: int) -> float:
     t, degrees = (effect - priors.effect) / priors.effect_sd, priors.effect_degrees
     result = -(degrees + 1) / 2 * math.log(1 + t**2 / degrees) - math.log(pooled_sd)
     result -= 0.5 * (math.log(sd[first + 1] / sd[first]) / priors.spread_ratio_sd) ** 2
-    return result - 0.5 * (mean[first] / _MEAN_SD) ** 2 - 0.5 * (math.log(sd[first]) / _LOG_SD_SD) ** 2
+    return (
+        result - 0.5 * (mean[first] / _MEAN_SD) ** 2 - 0.5 * (math.log(sd[first]) / _LOG_SD_SD) ** 2
+    )
 
 
 @subroutine

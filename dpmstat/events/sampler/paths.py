@@ -169,7 +169,9 @@ def draw_entry(work: Workspace, occupancy: Floats, rng: np.random.Generator) -> 
     for c in range(len(logs)):
         count, last = 1.0, last_stage(now.position[c])
         for g in range(len(work.concentration)):
-            draw_weights(occupancy[c, g], counts_of(work.concentration, g), last, rng, now.weights[c, g])
+            draw_weights(
+                occupancy[c, g], counts_of(work.concentration, g), last, rng, now.weights[c, g]
+            )
             for k in range(last + 1):
                 count += occupancy[c, g, k]
         logs[c] = rng.standard_gamma(count)

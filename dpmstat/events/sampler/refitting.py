@@ -70,7 +70,12 @@ def refitting_move(
 
 @subroutine
 def _moments(
-    target: ScoreTarget, work: Workspace, state: ChainState, own: SubtypeArrays, subtype: int, out: Floats
+    target: ScoreTarget,
+    work: Workspace,
+    state: ChainState,
+    own: SubtypeArrays,
+    subtype: int,
+    out: Floats,
 ) -> None:
     """out[(mean, covariance with the stage), marker] of its first event at entry, if this subtype
     had the order and weights of `own`. Stages count as shares of the last."""
@@ -102,6 +107,8 @@ def _shift(target: ScoreTarget, work: Workspace, state: ChainState, sign: float)
             gain -= log_prior(margins, m, row, row + 2) + table[LEFT_OUT, m]
             for level in range(2):
                 shift_level(cells, margins, row + level, sign * table[_SHIFTS + level, m])
-            table[LEFT_OUT, m] = write_features(target, work, cells, state.effects, state.scratch, m)
+            table[LEFT_OUT, m] = write_features(
+                target, work, cells, state.effects, state.scratch, m
+            )
             gain += log_prior(margins, m, row, row + 2) + table[LEFT_OUT, m]
     return gain

@@ -27,7 +27,9 @@ def row_of(cells: Cells, effects: Effects, source: int, marker: int, slab: int) 
     if source < effects.n_passing:
         return source * n_slabs + slab
     lasting = source - effects.n_passing + (marker if source == effects.n_factors else 0)
-    return int(effects.n_passing * n_slabs + lasting * (cells.block_of[-1] + 1) + cells.block_of[slab])
+    return int(
+        effects.n_passing * n_slabs + lasting * (cells.block_of[-1] + 1) + cells.block_of[slab]
+    )
 
 
 @subroutine
@@ -68,13 +70,20 @@ def _sums(
     for slab in range(first, end):
         seen = load(cells.seen, at + slab)
         count += seen
-        left += seen * (load(paths.score, at + slab) - added(cells, effects, marker, slab, 0, n_sources))
+        left += seen * (
+            load(paths.score, at + slab) - added(cells, effects, marker, slab, 0, n_sources)
+        )
     return count, left
 
 
 @subroutine
 def draw_lasting(
-    starts: Ints, cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, rng: np.random.Generator
+    starts: Ints,
+    cells: Cells,
+    effects: Effects,
+    paths: Paths,
+    scratch: Scratch,
+    rng: np.random.Generator,
 ) -> None:
     """Each subject's factors, with the offsets integrated out; and then the offsets."""
     passing, offset, system = effects.n_passing, effects.n_factors, scratch.many_rows
@@ -109,7 +118,9 @@ def draw_offset(
     count, left = _sums(cells, effects, paths, marker, first, end, effects.n_factors)
     loading, precision = effects.loading[marker, -1], effects.own[marker] ** -2
     variance = 1.0 / (count * (loading**2 * precision) + 1.0)
-    drawn = left * variance * (loading * precision) + sqrt(variance) * normal_lanes(scratch.rows, rng)
+    drawn = left * variance * (loading * precision) + sqrt(variance) * normal_lanes(
+        scratch.rows, rng
+    )
     store(effects.values, row_of(cells, effects, effects.n_factors, marker, first), drawn)
 
 
@@ -139,7 +150,9 @@ def _draw_marker_loadings(
     count, squares, at = fill(0.0), fill(0.0), m * n_slabs
     for slab in range(n_slabs):
         seen = load(cells.seen, at + slab)
-        left = seen * (load(paths.score, at + slab) - added(cells, effects, m, slab, 0, len(loading)))
+        left = seen * (
+            load(paths.score, at + slab) - added(cells, effects, m, slab, 0, len(loading))
+        )
         store(residual, slab, left)
         count, squares = count + seen, squares + left * left
     n, residual_squares, variance = total(count), total(squares), effects.own[m] ** 2
@@ -157,7 +170,10 @@ def _draw_marker_loadings(
             new = loading[source] = old + step * rng.standard_normal()
             new_variance = variance + old**2 - new**2
             new_squares = start_squares + (new - start) * ((new - start) * square - 2 * product)
-            gain = n * math.log(variance / max(new_variance, 1e-9)) + (old**2 - new**2) * prior_precision
+            gain = (
+                n * math.log(variance / max(new_variance, 1e-9))
+                + (old**2 - new**2) * prior_precision
+            )
             gain += residual_squares / variance - new_squares / new_variance
             if _leaves_enough(effects, m, new_variance) and -2 * rng.standard_exponential() < gain:
                 variance, residual_squares = new_variance, new_squares
@@ -174,4 +190,6 @@ def _draw_marker_loadings(
 def _leaves_enough(effects: Effects, marker: int, variance: float) -> bool:
     offset = effects.loading[marker, -1] if effects.loading.shape[1] > effects.n_factors else 0.0
     unshared = variance + offset**2
-    return bool(variance >= effects.least_passing_variance and unshared >= effects.least_own_variance)
+    return bool(
+        variance >= effects.least_passing_variance and unshared >= effects.least_own_variance
+    )

@@ -84,7 +84,11 @@ def run(
 
 @subroutine
 def _draw_course(
-    target: ScoreTarget, work: Workspace, state: ChainState, plan: SweepPlan, rng: np.random.Generator
+    target: ScoreTarget,
+    work: Workspace,
+    state: ChainState,
+    plan: SweepPlan,
+    rng: np.random.Generator,
 ) -> None:
     paths.draw_paths(target, work, state.paths, state.scratch, rng)
     occupancy = state.paths.occupancy
