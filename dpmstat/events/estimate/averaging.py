@@ -53,7 +53,8 @@ def _share_abnormal(parameters: Parameters, group: Ints) -> Floats:
 def _mean_noise(draws: Sequence[JointDraw]) -> Noise | None:
     offset = np.sqrt(np.mean([draw.offset**2 for draw in draws], axis=0))
     passing, lasting = ([getattr(draw, name) for draw in draws] for name in ("passing", "lasting"))
-    noise = Noise(passing=_mean_loadings(passing), lasting=_mean_loadings(lasting), offset=offset)
+    drift = np.mean([draw.drift for draw in draws], axis=0)
+    noise = Noise(drift=drift, passing=_mean_loadings(passing), lasting=_mean_loadings(lasting), offset=offset)
     return noise if noise.passing.size or offset.any() else None
 
 

@@ -1,7 +1,7 @@
 """The classic method: search for the most likely orders, sample about them, and converge by EM."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 

@@ -53,8 +53,12 @@ class ForwardLanes(NamedTuple):
     """[stage, lane]: P(stage | visits so far), times a factor for each lane."""
     series_start: Floats
     """[stage, lane]: the odds before a step of time."""
+    log_unit: Floats
+    """[stage, lane]: while time passes, each stage's odds are in a unit of their own."""
+    exchange: Floats
+    """[stage, lane]: that unit over the next stage's."""
     history: Floats
-    """[visit * stage, lane]: the odds at each visit, for drawing paths. Empty if not wanted."""
+    """[visit * stage, lane]: the log-odds at each visit, for drawing paths. Empty if not wanted."""
 
 
 @subroutine
@@ -151,18 +155,35 @@ def score_block(
                 missing = load(features, first_row + layout.row[layout.first[marker]] + 1)
                 log_odds += missing * plan.half_square[marker, k]
             if follows:
-                log_odds += log2(load(odds, k))
+                log_odds += log2(load(odds, k)) + load(forward.log_unit, k)
             store(odds, k, log_odds)  # until the largest is known, for the loop below
             top = maximum(top, log_odds)
-        mass = fill(0.0)
+        score += top
+        for k in range(last + 1 if len(forward.history) else 0):
+            store(forward.history, (slab - blocks.starts[block]) * len(odds) + k, load(odds, k))
+        if slab + 1 < blocks.starts[block + 1]:
+            _to_own_units(forward, top, last)
+            continue
         for k in range(last + 1):
             scaled = exp2(load(odds, k) - top)
             store(odds, k, scaled)
             mass += scaled
-        score += top
-        for k in range(last + 1 if len(forward.history) else 0):
-            store(forward.history, (slab - blocks.starts[block]) * len(odds) + k, load(odds, k))
     return score + log2(mass)
+
+
+@subroutine
+def _to_own_units(forward: ForwardLanes, top: Lanes, last: int) -> None:
+    """From log-odds to odds, each in units of the largest at that stage or an earlier one.
+
+    In one unit for all, an early stage could underflow, and nothing would flow back into it.
+    """
+    unit = load(forward.odds, 0)
+    for k in range(last + 1):
+        store(forward.log_unit, k, unit - top)
+        store(forward.odds, k, exp2(load(forward.odds, k) - unit))
+        larger = maximum(unit, load(forward.odds, min(k + 1, last)))
+        store(forward.exchange, k, exp2(unit - larger) if k < last else fill(0.0))
+        unit = larger
 
 
 @subroutine
@@ -198,7 +219,7 @@ def let_time_pass(
                 if back:
                     arriving = load(odds, min(k + 1, last)) * share
                 store(odds, k, load(forward.series_start, k) + factor * (here - leaving + arriving))
-                arriving = leaving
+                arriving = leaving * load(forward.exchange, k)
     return x * -LOG2E
 
 

@@ -29,6 +29,8 @@ class Noise:
     """[marker, factor]: on the factors that stay with the subject."""
     offset: Floats
     """[marker]: the SD of the lasting part that no other marker shares."""
+    drift: Floats
+    """[marker]: how fast its score goes on rising after its event, by unit of time."""
 
     @property
     def lasting_share(self) -> Floats:

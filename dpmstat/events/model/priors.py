@@ -44,6 +44,9 @@ class EventPriors:
     """The scale of the prior on the SD of a factor's loadings: an idle factor's are about this."""
     offset_sd: float = 0.6
     """Of the prior on each marker's loading on its own lasting offset."""
+    drift_sd: float = 1.0
+    """Half the prior has a marker stay level after its event. In the other half its drift is
+    half-normal, with a scale of so many SDs in the mean follow-up."""
     least_own_variance: float = 0.1
     """The share of a marker's noise that no factor may explain. It bounds how much the difference
     of two near-copies can say."""

@@ -18,8 +18,9 @@ from dpmstat.jit import lanes
 from dpmstat.markers.marker_models import Given, MarkerModel, Ordinal, WarpedMixture, ZScore
 from dpmstat.markers.normal_scores import normal_scores
 
-_MOST_FILLED = 0.05
-"""A learned marker with no greater share of its values in coarse pieces is read as exact."""
+_MOST_FILLED, _WIDE = 0.15, 0.6
+"""A learned marker is read as exact unless more than the first share of its values are in coarse
+pieces that span more than the second, on the warped scale. Either way the target is the same."""
 _LEAST_HEIGHT = -400.0
 
 
@@ -58,7 +59,9 @@ class JointMarkers:
         scores = np.zeros((3, first_row[-1], seen.shape[1]), np.float32)
         reading = np.full(len(seen), state.NO_SCORES)
         for m in np.flatnonzero(np.diff(first_row)):
-            coarse = (margins.share[m] @ margins.is_coarse[m]) > _MOST_FILLED
+            rise = np.diff(margins.knots[m], prepend=-np.inf)
+            rise[margins.n_knots[m]] = np.inf
+            coarse = margins.share[m] @ (margins.is_coarse[m] & (rise > _WIDE)) > _MOST_FILLED
             if not self.learned[m]:
                 held = _held_cells(self.models[m], self.cohort.values[m][seen[m, :-1]])
                 scores[:, first_row[m] : first_row[m + 1], seen[m]] = held
@@ -165,9 +168,10 @@ def _held_cells(model: MarkerModel, values: Floats) -> Floats:
 
 
 def first_effects(
-    cells: Cells, timed: bool, priors: EventPriors, rng: np.random.Generator
+    cells: Cells, margins: Margins, follow_up: float, priors: EventPriors, rng: np.random.Generator
 ) -> Effects:
     """Small random loadings, from which the factors that the data need grow in a few sweeps."""
+    timed = follow_up > 0
     has_scores = cells.reading != state.NO_SCORES
     n_markers, n_passing = len(has_scores), min(int(has_scores.sum()) // 2, priors.most_factors)
     n_factors = n_passing * (1 + timed)
@@ -184,6 +188,9 @@ def first_effects(
         loading=loading,
         own=np.sqrt(1 - (loading**2).sum(axis=1)),
         loading_sd=np.array([0.3] * n_factors + [priors.offset_sd] * timed),
+        drift=np.zeros(n_markers),
+        drift_sd=(margins.family == state.WARPED) * (priors.drift_sd / follow_up if timed else 0.0),
+        since=lanes.rows(len(cells.seen) * timed),
         least_loading=priors.least_loading,
         least_own_variance=priors.least_own_variance,
         least_passing_variance=priors.least_passing_variance,
@@ -220,5 +227,5 @@ def scratch_for(cells: Cells, margins: Margins, effects: Effects, paths: Paths) 
         sums=np.zeros((max(int(np.diff(cells.first_row).max()), 2), n_pieces, 5)),
         numbers=np.zeros((2, max(n_stages, n_pieces))),
         by_marker=np.zeros((7, len(cells.reading))),
-        forward=ForwardLanes(*(lanes.rows(n * n_stages) for n in (1, 1, n_visits))),
+        forward=ForwardLanes(*(lanes.rows(n * n_stages) for n in (1, 1, 1, 1, n_visits))),
     )

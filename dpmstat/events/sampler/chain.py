@@ -29,9 +29,10 @@ class JointDraw:
     parameters: Parameters
     margins: MarginValues
     passing: Floats
-    """[marker, factor]: this and the next two are as in `Noise`."""
+    """[marker, factor]: this and the next three are as in `Noise`."""
     lasting: Floats
     offset: Floats
+    drift: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,9 @@ class JointChain:
         self._packed, self._priors, self._pools_sojourns = packed, priors, pools_sojourns
         self._blocks = packed.private_blocks()
         cells, learned = markers.arrays(packed, priors)
-        effects = building.first_effects(cells, start.transitions is not None, priors, rng)
+        spans = np.add.reduceat(self._blocks.elapsed, self._blocks.starts[:-1], dtype=float)
+        follow_up = float(spans.sum() / max(np.count_nonzero(spans), 1))
+        effects = building.first_effects(cells, learned, follow_up, priors, rng)
         paths = building.empty_paths(cells, self._blocks, start.stage_prior.weights.shape)
         scratch = building.scratch_for(cells, learned, effects, paths)
         self.state = ChainState(cells, learned, effects, paths, scratch)
@@ -172,4 +175,4 @@ class JointChain:
             effects.loading.copy(), [effects.n_passing, effects.n_factors], axis=1
         )
         values = MarginValues(learned.knots.copy(), learned.mean.copy(), learned.sd.copy())
-        return JointDraw(parameters, values, passing, lasting, np.abs(offset).sum(axis=1))
+        return JointDraw(parameters, values, passing, lasting, np.abs(offset).sum(axis=1), effects.drift.copy())

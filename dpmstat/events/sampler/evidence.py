@@ -14,20 +14,19 @@ import math
 
 import numpy as np
 
+from dpmstat.arrays import Floats
 from dpmstat.events.kernels.packing import LOG2E
 from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
-from dpmstat.events.sampler.gaussian import draw_category, log2_mass
-from dpmstat.events.sampler.sources import added, row_of
+from dpmstat.events.sampler.gaussian import draw_category, log2_mass, to_odds
+from dpmstat.events.sampler.sources import added, drifted, row_of
 from dpmstat.events.sampler.state import COARSE, NO_SCORES, Cells, Effects, Paths, Scratch
 from dpmstat.jit.kernel import inlined, subroutine
-from dpmstat.jit.lanes import WIDTH, Lanes, below, exp2, fill, load, log2, maximum, store, total
+from dpmstat.jit.lanes import WIDTH, Lanes, below, fill, load, log2, store, total
 
 LATTICE = 8
 """Points of the lattice."""
 _SPACING = 0.95
 """Between them, in SDs of the offset. They span all but 1 in 7,000 of its values."""
-_LEAST = -500.0
-"""The lowest log2-likelihood kept, so that float32 sums keep their small terms."""
 
 
 @inlined
@@ -77,7 +76,7 @@ def _log2_likelihood(cells: Cells, m: int, level: int, slab: int, mean: Lanes, s
         is_range = below(low, high)
         mass = log2_mass((low - mean) * scale, (high - mean) * scale)
         result = is_range * mass + (1.0 - is_range) * result
-    return maximum(result, _LEAST) * load(cells.seen, m * n_slabs + slab)
+    return result * load(cells.seen, m * n_slabs + slab)
 
 
 @subroutine
@@ -119,30 +118,31 @@ def _over_offset(
     """With n residuals r of SD s, an offset of SD w adds c (sum of r)^2 / 2 to the log-likelihood,
     where c = w^2 / (s^2 (s^2 + n w^2))."""
     features, n_slabs, sd = target.blocks.features, len(cells.block_of), effects.own[m]
-    count, whole, at_level_0 = fill(0.0), fill(0.0), fill(0.0)
+    count, whole, at_level_0, residual = fill(0.0), fill(0.0), fill(0.0), scratch.many_rows
     for slab in range(first, end):
-        mean, seen = (
-            added(cells, effects, m, slab, 0, effects.n_factors),
-            load(cells.seen, m * n_slabs + slab),
-        )
-        at = cells.first_row[m] * n_slabs + slab
-        normal, abnormal = load(cells.point, at), load(cells.point, at + n_slabs)
-        store(scratch.many_rows, slab - first, seen * (normal - abnormal))
-        count, whole = count + seen, whole + seen * (abnormal - mean)
+        mean, seen = added(cells, effects, m, slab, 0, effects.n_factors), load(cells.seen, m * n_slabs + slab)
+        for level in range(2):
+            point = load(cells.point, (cells.first_row[m] + level) * n_slabs + slab)
+            store(residual, 2 * (slab - first) + level, seen * (point - mean))
+        count, whole = count + seen, whole + load(residual, 2 * (slab - first))
         before = _log2_likelihood(cells, m, 0, slab, mean, sd)
-        store(
-            features,
-            _feature_row(target, m, slab),
-            _log2_likelihood(cells, m, 1, slab, mean, sd) - before,
-        )
+        after = _log2_likelihood(cells, m, 1, slab, mean, sd)
+        store(features, _feature_row(target, m, slab), after - before)
         at_level_0 += before
-    ratio = (effects.loading[m, -1] / sd) ** 2
-    half_c = (LOG2E / 2 * ratio / sd**2) / (count * ratio + 1.0)
-    for slab in range(first, end):
-        change, row = load(scratch.many_rows, slab - first), _feature_row(target, m, slab)
-        store(features, row, load(features, row) - half_c * change * (whole * 2.0 + change))
-        whole += change
-    return at_level_0 + half_c * whole * whole - log2(count * ratio + 1.0) * 0.5
+    ratio, half_precision = (effects.loading[m, -1] / sd) ** 2, LOG2E / 2 / sd**2
+    half_c = (half_precision * ratio) / (count * ratio + 1.0)
+    at_level_0 += half_c * whole * whole - log2(count * ratio + 1.0) * 0.5
+    n_later, sum_later, drift = fill(0.0), fill(0.0), fill(0.0)
+    for slab in range(end - 1, first - 1, -1):
+        # An event one visit earlier adds the drift over that gap to each later visit.
+        abnormal, row = load(residual, 2 * (slab - first) + 1), _feature_row(target, m, slab)
+        change = abnormal - load(residual, 2 * (slab - first)) - drift * n_later
+        gain = drift * (sum_later * 2.0 - drift * n_later) * half_precision
+        store(features, row, load(features, row) + gain + half_c * change * (whole * 2.0 + change))
+        whole, sum_later = whole + change, sum_later - drift * n_later + abnormal
+        n_later += load(cells.seen, m * n_slabs + slab)
+        drift = load(target.blocks.elapsed, slab) * effects.drift[m]
+    return at_level_0
 
 
 @subroutine
@@ -157,7 +157,7 @@ def _lowest_point(cells: Cells, effects: Effects, scratch: Scratch, m: int, slab
 
 @subroutine
 def _histories(
-    cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
+    elapsed: Floats, cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
 ) -> None:
     """many_rows[s * LATTICE + j]: log2 p(offset at point j, values | abnormal from visit s on)."""
     table, sd, loading = scratch.many_rows, effects.own[m], effects.loading[m, -1]
@@ -165,29 +165,17 @@ def _histories(
     for j in range(LATTICE):
         store(table, j, (lowest + j * _SPACING) * (lowest + j * _SPACING) * (-LOG2E / 2))
     for slab in range(first, end):
-        shared, at = (
-            added(cells, effects, m, slab, 0, effects.n_factors),
-            (slab - first + 1) * LATTICE,
-        )
+        shared, now = added(cells, effects, m, slab, 0, effects.n_factors), slab - first
         for j in range(LATTICE):
             mean = shared + (lowest + j * _SPACING) * loading
-            abnormal = _log2_likelihood(cells, m, 1, slab, mean, sd)
-            store(table, at + j, _log2_likelihood(cells, m, 0, slab, mean, sd) - abnormal)
-            store(table, j, load(table, j) + abnormal)
-    for row in range(LATTICE, (end - first + 1) * LATTICE):
-        store(table, row, load(table, row) + load(table, row - LATTICE))
-
-
-@subroutine
-def _to_odds(scratch: Scratch, first_row: int) -> Lanes:
-    """Turn one history's logarithms into odds, and return the log2 of their sum before."""
-    table, top, mass = scratch.many_rows, fill(-np.inf), fill(0.0)
-    for row in range(first_row, first_row + LATTICE):
-        top = maximum(top, load(table, row))
-    for row in range(first_row, first_row + LATTICE):
-        store(table, row, exp2(load(table, row) - top))
-        mass += load(table, row)
-    return top + log2(mass)
+            normal = _log2_likelihood(cells, m, 0, slab, mean, sd)
+            store(table, (now + 1) * LATTICE + j, load(table, now * LATTICE + j) + normal)
+            abnormal = fill(0.0)
+            for s in range(now, -1, -1):
+                if s == now or effects.drift[m]:
+                    abnormal = _log2_likelihood(cells, m, 1, slab, mean, sd)
+                    mean += load(elapsed, first + s) * effects.drift[m]
+                store(table, s * LATTICE + j, load(table, s * LATTICE + j) + abnormal)
 
 
 @subroutine
@@ -200,10 +188,10 @@ def _over_lattice(
     first: int,
     end: int,
 ) -> Lanes:
-    _histories(cells, effects, scratch, m, first, end)
-    now = _to_odds(scratch, 0)
+    _histories(target.blocks.elapsed, cells, effects, scratch, m, first, end)
+    now = to_odds(scratch.many_rows, 0, LATTICE)
     for slab in range(first, end):
-        later = _to_odds(scratch, (slab - first + 1) * LATTICE)
+        later = to_odds(scratch.many_rows, (slab - first + 1) * LATTICE, LATTICE)
         store(target.blocks.features, _feature_row(target, m, slab), now - later)
         now = later
     return now
@@ -233,12 +221,13 @@ def draw_from_lattice(
             added(cells, effects, m, slab, 0, effects.n_factors),
             load(cells.seen, m * n_slabs + slab),
         )
+        shared += drifted(cells, effects, m, slab)
         is_range = below(load(scratch.rows, 1), load(scratch.rows, 2))
         for j in range(LATTICE):
             mean = shared + (lowest + j * _SPACING) * loading
             low, high = (load(scratch.rows, 1) - mean) / sd, (load(scratch.rows, 2) - mean) / sd
             each = is_range * log2_mass(low, high) + (is_range - 1.0) * low * low * (LOG2E / 2)
             store(table, j, load(table, j) + seen * each)
-    _to_odds(scratch, 0)
+    to_odds(scratch.many_rows, 0, LATTICE)
     drawn = lowest + draw_category(table, LATTICE, scratch.rows, rng) * _SPACING
     store(effects.values, row_of(cells, effects, effects.n_factors, m, first), drawn)

@@ -60,6 +60,18 @@ def normal_lanes(rows: Floats, rng: np.random.Generator) -> Lanes:
 
 
 @subroutine
+def to_odds(table: Floats, first: int, count: int) -> Lanes:
+    """Turn so many rows of log2-weights into odds, and return the log2 of the weights' sum."""
+    top, mass = fill(-np.inf), fill(0.0)
+    for row in range(first, first + count):
+        top = maximum(top, load(table, row))
+    for row in range(first, first + count):
+        store(table, row, exp2(load(table, row) - top))
+        mass += load(table, row)
+    return top + log2(mass)
+
+
+@subroutine
 def draw_category(odds: Floats, count: int, rows: Floats, rng: np.random.Generator) -> Lanes:
     """From odds[category, lane], by inverting the distribution function."""
     drawn, whole, so_far, category = uniform_lanes(rows, rng), fill(0.0), fill(0.0), fill(0.0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dpmstat.arrays import Floats
 from dpmstat.events.sampler.gaussian import truncated_normal
-from dpmstat.events.sampler.sources import added
+from dpmstat.events.sampler.sources import added, drifted
 from dpmstat.events.sampler.state import (
     EXACT,
     HELD,
@@ -75,14 +75,20 @@ def shift_level(cells: Cells, margins: Margins, row: int, change: float) -> None
 
 
 @subroutine
-def gather_scores(cells: Cells, paths: Paths, m: int) -> None:
-    """Set a marker's scores along the paths."""
+def gather_scores(elapsed: Floats, cells: Cells, effects: Effects, paths: Paths, m: int) -> None:
+    """Set a marker's scores along the paths, less its drift; and the times since its event."""
     n_slabs, level, z_mean = len(cells.block_of), paths.level[m], paths.z_mean[m]
     for slab in range(n_slabs):
-        out, states = paths.score[m * n_slabs + slab], paths.state[slab]
+        cell, states = m * n_slabs + slab, paths.state[slab]
         for lane in range(WIDTH):
             at = np.uint64((cells.first_row[m] + level[states[lane]]) * n_slabs + slab)
-            out[lane] = cells.point[at, lane] - z_mean[states[lane]]
+            paths.score[cell, lane] = cells.point[at, lane] - z_mean[states[lane]]
+        if effects.drift_sd[m] or effects.drift[m]:
+            if slab and cells.block_of[slab - 1] == cells.block_of[slab]:
+                for lane in range(WIDTH):
+                    passed = elapsed[slab, lane] * level[paths.state[slab - 1, lane]]
+                    effects.since[cell, lane] = effects.since[cell - 1, lane] + passed
+            store(paths.score, cell, load(paths.score, cell) - drifted(cells, effects, m, slab))
 
 
 @subroutine
@@ -100,8 +106,9 @@ def fill_ranges(
         return
     n_slabs, sd, is_learned = len(cells.block_of), effects.own[m], margins.family[m] != HELD
     for slab in range(n_slabs):
-        cell = m * n_slabs + slab
-        store(scratch.rows, 0, added(cells, effects, m, slab, 0, effects.loading.shape[1]))
+        cell, drift = m * n_slabs + slab, drifted(cells, effects, m, slab)
+        store(scratch.rows, 0, added(cells, effects, m, slab, 0, effects.loading.shape[1]) + drift)
+        store(scratch.rows, 1, drift)
         for lane in range(WIDTH):
             piece = margins.piece[cell, lane]
             if not margins.is_coarse[m, piece] or not cells.seen[cell, lane]:
@@ -116,7 +123,7 @@ def fill_ranges(
             )
             if low < high:
                 score = mean + sd * truncated_normal((low - mean) / sd, (high - mean) / sd, rng)
-                paths.score[cell, lane] = score
+                paths.score[cell, lane] = score - scratch.rows[1, lane]
                 if is_learned:
                     start, rise = _start_and_rise(margins, m, piece)
                     margins.place[cell, lane] = (
@@ -163,8 +170,8 @@ def _add_up(
     for i in range((cells.first_row[m + 1] - cells.first_row[m]) * sums[0].size):
         sums.flat[i] = 0
     for slab in range(n_slabs):
-        cell = m * n_slabs + slab
-        store(scratch.rows, 0, added(cells, effects, m, slab, 0, effects.loading.shape[1]))
+        cell, drift = m * n_slabs + slab, drifted(cells, effects, m, slab)
+        store(scratch.rows, 0, added(cells, effects, m, slab, 0, effects.loading.shape[1]) + drift)
         for lane in range(WIDTH):
             level, piece = levels[paths.state[slab, lane]], margins.piece[cell, lane]
             seen, noise = cells.seen[cell, lane], scratch.rows[0, lane]

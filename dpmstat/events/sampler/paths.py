@@ -18,10 +18,10 @@ from dpmstat.events.kernels.likelihood import (
 )
 from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
 from dpmstat.events.model.stage_prior import counts_of, draw_weights
-from dpmstat.events.sampler.gaussian import draw_category
+from dpmstat.events.sampler.gaussian import draw_category, to_odds
 from dpmstat.events.sampler.state import Paths, Scratch
 from dpmstat.jit.kernel import subroutine
-from dpmstat.jit.lanes import WIDTH, below, exp2, load, store
+from dpmstat.jit.lanes import WIDTH, below, exp2, load, log2, store
 
 _NEWTON_STEPS = 8
 
@@ -93,7 +93,8 @@ def _draw_stages(
             let_time_pass(blocks, slab, work.plan.rate, forward, last, True)
             for k in range(last + 1):
                 before = load(forward.history, (slab - first - 1) * len(odds) + k)
-                store(odds, k, load(odds, k) * before)
+                store(odds, k, log2(load(odds, k)) + before - below(stage, k - 0.5) * 1e30)
+            to_odds(odds, 0, last + 1)
 
 
 @subroutine

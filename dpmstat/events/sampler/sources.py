@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from dpmstat.arrays import Ints
+from dpmstat.arrays import Floats, Ints
 from dpmstat.events.sampler.gaussian import (
     draw_regression,
     normal_lanes,
     observe,
     start_regression,
+    truncated_normal,
 )
-from dpmstat.events.sampler.state import NO_SCORES, Cells, Effects, Paths, Scratch
+from dpmstat.events.sampler.state import NO_SCORES, UNBOUNDED, Cells, Effects, Paths, Scratch
 from dpmstat.jit.kernel import inlined, subroutine
 from dpmstat.jit.lanes import Lanes, fill, load, sqrt, store, total
 
@@ -40,6 +41,14 @@ def added(cells: Cells, effects: Effects, marker: int, slab: int, first: int, en
         values = load(effects.values, row_of(cells, effects, source, marker, slab))
         result += values * effects.loading[marker, source]
     return result
+
+
+@inlined
+def drifted(cells: Cells, effects: Effects, marker: int, slab: int) -> Lanes:
+    """What a marker's drift adds to its scores, along the paths last drawn."""
+    if not effects.drift[marker]:
+        return fill(0.0)
+    return load(effects.since, marker * len(cells.block_of) + slab) * effects.drift[marker]
 
 
 @subroutine
@@ -184,6 +193,23 @@ def _draw_marker_loadings(
             change = values * load(cells.seen, at + slab) * (loading[source] - start)
             store(residual, slab, load(residual, slab) - change)
     effects.own[m] = math.sqrt(variance)
+    if effects.drift_sd[m]:
+        _draw_drift(cells, effects, residual, m, rng)
+
+
+@subroutine
+def _draw_drift(cells: Cells, effects: Effects, residual: Floats, m: int, rng: np.random.Generator) -> None:
+    """Under a prior that is half at 0 and half half-normal, by Gibbs on both at once."""
+    n_slabs, products, squares = len(cells.block_of), fill(0.0), fill(0.0)
+    for slab in range(n_slabs):
+        since = load(effects.since, m * n_slabs + slab) * load(cells.seen, m * n_slabs + slab)
+        products += since * (load(residual, slab) + since * effects.drift[m])
+        squares += since * since
+    sd = 1 / math.sqrt(total(squares) / effects.own[m] ** 2 + effects.drift_sd[m] ** -2)
+    z = total(products) / effects.own[m] ** 2 * sd
+    log_odds = z * z / 2 + math.log(math.erfc(-max(z, -30.0) / math.sqrt(2)) * sd / effects.drift_sd[m])
+    is_level = z < -30 or rng.random() < 1 / (1 + math.exp(min(log_odds, 100.0)))
+    effects.drift[m] = 0.0 if is_level else sd * (z + truncated_normal(-z, abs(z) + UNBOUNDED, rng))
 
 
 @inlined

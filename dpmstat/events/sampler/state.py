@@ -84,6 +84,12 @@ class Effects(NamedTuple):
     """[marker]: the SD that is left."""
     loading_sd: Floats
     """[source]: of the prior on its loadings."""
+    drift: Floats
+    """[marker]: as in `Noise`."""
+    drift_sd: Floats
+    """[marker]: of the prior on a drift that is not 0. Where this is 0, the drift is held."""
+    since: Floats
+    """[marker * slab, lane]: time since the first visit at which the marker was abnormal."""
     least_loading: float
     """This and the next two are as in `EventPriors`."""
     least_own_variance: float

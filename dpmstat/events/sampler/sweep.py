@@ -109,7 +109,7 @@ def _draw_markers(target: ScoreTarget, state: ChainState, rng: np.random.Generat
     for m in range(len(cells.reading)):
         if cells.reading[m] == NO_SCORES:
             continue
-        margins.gather_scores(cells, drawn, m)
+        margins.gather_scores(target.blocks.elapsed, cells, effects, drawn, m)
         for block in range(len(starts) - 1 if evidence.loses_offset(cells, effects, m) else 0):
             first, end = starts[block], starts[block + 1]
             if cells.reading[m] == COARSE:
