@@ -38,7 +38,7 @@ def _binned(model: GaussianMixture | KernelMixture | WarpedMixture) -> Floats:
         warp, fine = model.warp, _cuts(model.parts)
         fine = fine[~warp.is_coarse[np.searchsorted(warp.warped, fine)]]
         cuts = np.sort(np.r_[-np.inf, warp.warped, fine, np.inf])
-        return np.diff(ndtr((cuts - model.parts[:, :1]) / model.parts[:, 1:]))
+        return np.asarray(np.diff(ndtr((cuts - model.parts[:, :1]) / model.parts[:, 1:])))
     if isinstance(model, KernelMixture):
         grid = model.grid
         cuts = grid.centre + grid.scale * np.sinh(np.linspace(grid.low, grid.high, 4 * SIZE))

@@ -16,6 +16,14 @@ test_that("the usual methods agree with the tables", {
   expect_error(confint(fit, level = 0.9), class = "dpmstat_data_error")
 })
 
+test_that("a model gives its markers' noise", {
+  fit <- fitted_model("ebm")
+  pairs <- tidy(fit, "correlations")
+  expect_named(pairs, c("marker", "other", "correlation"))
+  expect_equal(pairs$correlation[pairs$marker == pairs$other], rep(1, 3))
+  expect_true(all(c("misreading", "shared", "lasting") %in% names(fit$markers)))
+})
+
 test_that("predictions take their options, and name their probabilities", {
   fit <- fitted_model("tebm")
   expect_contains(names(predict(fit, visits(), horizon = 2)), "risk")

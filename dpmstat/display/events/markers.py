@@ -101,7 +101,7 @@ def _averaged(model: WarpedMixture, values: Floats, width: float) -> Floats:
     mass = np.exp(model.log_likelihood((cuts[1:] + cuts[:-1]) / 2)) * np.diff(cuts)
     below = np.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
     ends = values + np.array([[-width / 2], [width / 2]])
-    return np.vstack([np.diff(np.interp(ends, cuts, row), axis=0) for row in below]) / width
+    return np.vstack([np.diff(np.interp(ends, cuts, row), axis=0) / width for row in below])
 
 
 @style.styled

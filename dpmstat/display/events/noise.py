@@ -36,7 +36,7 @@ def in_words(fit: EventFit) -> Iterator[str]:
             "counts what markers share only once."
         )
     elif len(names) > 1:
-        yield f"Within a stage, the markers are nearly independent: all correlations are under {_SLIGHT}."
+        yield f"Within a stage, no two markers have a correlation as strong as {_SLIGHT}."
     if (lasting := fit.noise.lasting_share).any():
         yield (
             f"Of a typical marker's noise, {np.median(lasting):.0%} stays with the subject from "

@@ -153,7 +153,7 @@ def _ties(fit: EventFit) -> Iterator[Section]:
 
 def _markers(fit: EventFit) -> Section:
     """Without the columns that the model assumes to be 0, or that no marker has."""
-    table = fit.marker_table().round({"misreading": 3, "shared": 2, "lasting": 2, "signal": 1})
+    table = fit.marker_table().round({"misreading": 3, "shared": 3, "lasting": 3, "signal": 1})
     is_idle = {
         "misreading": table["misreading"].isna().all(),
         "shared": fit.noise is None,

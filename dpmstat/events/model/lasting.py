@@ -28,7 +28,7 @@ from dpmstat.jit.kernel import lean_kernel, subroutine
 class Beam(NamedTuple):
     """How finely paths are told apart."""
 
-    splits: int = 32
+    splits: int = 64
     """The most nodes at a visit, beyond one for each stage."""
     tolerance: float = 1e-5
     """No node is split off for a path whose probability, times its squared distance from the
@@ -82,7 +82,7 @@ class _Filter(NamedTuple):
     log_weight: Floats
     """[node]"""
     step: Floats
-    """[node]: the move of its mean, as a multiple of `column`."""
+    """[node]: its expected score, and then the move of its mean as a multiple of `column`."""
     lost: Floats
     """[node]: the share of a score's variance that its cell removes."""
     column: Floats
@@ -91,6 +91,10 @@ class _Filter(NamedTuple):
     """[stage, node of the visit before]: the probability of going from that node to this stage."""
     distance: Floats
     """[stage, node of the visit before]: squared, from the node that it joins."""
+    squares: Floats
+    """[node of the visit before]: its squared distance from a new node."""
+    shares: Floats
+    """[node of the visit before]: its flow into one node."""
     worst: Ints
     """[stage]: the node of the visit before whose flow times distance is largest."""
 
@@ -140,10 +144,11 @@ class LastingPosterior:
         for c, order in enumerate(orders):
             chain = _Chain(starts, initial[c], links.matrices[c], links.gap)
             lattice = _Lattice(
-                np.empty(n_visits, np.int64),
-                np.zeros((n_visits, n_nodes), np.int64),
-                *np.zeros((2, n_visits, n_nodes)),
-                np.empty((n_visits, len(order.row), n_nodes), np.int16),
+                size=np.empty(n_visits, np.int64),
+                stage=np.zeros((n_visits, n_nodes), np.int64),
+                predicted=np.zeros((n_visits, n_nodes)),
+                filtered=np.zeros((n_visits, n_nodes)),
+                target=np.empty((n_visits, len(order.row), n_nodes), np.int16),
             )
             _forward(cells, base, order, chain, beam, kalman, lattice, within[c])
             self._subtypes.append((chain, lattice))
@@ -184,7 +189,7 @@ class LastingPosterior:
         n_visits, n_stages = len(probability), self._n_stages
         cell = lattice.stage + n_stages * np.arange(n_visits)[:, None]
         sums = np.bincount(cell.ravel(), probability.ravel(), n_visits * n_stages)
-        return sums.reshape(n_visits, n_stages)
+        return np.asarray(sums, float).reshape(n_visits, n_stages)
 
 
 def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _Filter:
@@ -205,6 +210,8 @@ def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _F
         column=np.empty(len(prior)),
         flow=np.empty((n_stages, n_nodes)),
         distance=np.empty((n_stages, n_nodes)),
+        squares=np.empty(n_nodes),
+        shares=np.empty(n_nodes),
         worst=np.empty(n_stages, np.int64),
     )
 
@@ -236,7 +243,7 @@ def _forward(
                 n_nodes = _choose_nodes(chain.matrices[chain.gap[v]], beam, kalman, lattice, v)
                 _merge_paths(kalman, lattice, v, n_nodes)
             lattice.size[v] = n_nodes
-            n_kept = 0 if is_first else n_markers
+            n_kept = 0 if is_first else n_markers  # the other effects start afresh
             for e in range(n_effects):
                 for f in range(n_kept if e < n_kept else 0, n_effects):
                     kalman.covariance[e, f] = kalman.prior[e, f]
@@ -279,11 +286,11 @@ def _choose_nodes(matrix: Floats, beam: Beam, kalman: _Filter, lattice: _Lattice
 @subroutine
 def _split_off(kalman: _Filter, lattice: _Lattice, v: int, k: int, node: int) -> None:
     """Start a node at the worst-described paths into stage k, and let nearer paths join it."""
-    n_before, seed, squares = lattice.size[v - 1], kalman.worst[k], kalman.step
+    n_before, seed, squares = lattice.size[v - 1], kalman.worst[k], kalman.squares
     lattice.stage[v, node] = k
     for i in range(n_before):
         squares[i] = 0.0
-    for m in range(len(kalman.earlier)):
+    for m in kalman.sequence:
         centre, precision = kalman.earlier[m, seed], 1 / kalman.variance[m]
         for i in range(n_before):
             squares[i] += (kalman.earlier[m, i] - centre) ** 2 * precision
@@ -298,7 +305,7 @@ def _split_off(kalman: _Filter, lattice: _Lattice, v: int, k: int, node: int) ->
 @subroutine
 def _merge_paths(kalman: _Filter, lattice: _Lattice, v: int, n_nodes: int) -> None:
     """Give each node the probability, and the mean lasting effects, of the paths that join it."""
-    n_before, shares = lattice.size[v - 1], kalman.step
+    n_before, shares = lattice.size[v - 1], kalman.shares
     for node in range(n_nodes):
         k, total = lattice.stage[v, node], 0.0
         for i in range(n_before):

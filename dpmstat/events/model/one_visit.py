@@ -83,9 +83,13 @@ def log_densities(cells: Cells, stages: DistinctStages, noise: Noise, sequence: 
     (n_markers, n_factors), n_stages = loading.shape, len(stages.row)
     out, square = np.empty((len(cells.kind), n_stages)), (n_factors, n_factors)
     sites = _Sites(
-        np.empty(n_markers, np.int64), *np.empty((2, n_markers)),
-        np.empty(square), *np.empty((2, n_factors)),
-    )  # fmt: skip
+        marker=np.empty(n_markers, np.int64),
+        precision=np.empty(n_markers),
+        information=np.empty(n_markers),
+        covariance=np.empty(square),
+        mean=np.empty(n_factors),
+        column=np.empty(n_factors),
+    )
     _log_densities(
         cells, stages, loading, variance, sequence, np.empty(square),
         np.empty(loading.shape), np.empty((n_stages, n_factors)), sites, out,

@@ -12,7 +12,7 @@ from dpmstat.events.model.cells import cells_of
 from dpmstat.events.model.copula import Copula
 from dpmstat.events.model.features import IMPOSSIBLE, Features, features_of, subject_runs
 from dpmstat.events.model.inference import StagePosterior
-from dpmstat.events.model.lasting import LastingPosterior
+from dpmstat.events.model.lasting import Beam, LastingPosterior
 from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.orders import stage_maps
 from dpmstat.events.model.parameters import Parameters
@@ -21,8 +21,11 @@ from dpmstat.markers.marker_models import MarkerModel, has_zeros
 
 _MOST_FEATURES = 2**21
 """So many numbers are made at a time."""
+_ROUGH_BEAM = Beam(splits=12)
 
 _Posterior: TypeAlias = StagePosterior | LastingPosterior
+_Batch: TypeAlias = tuple[Features, Bools, Iterator[_Posterior]]
+"""Some subjects, which of their visits have a marker, and their posterior under each draw."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,15 +105,10 @@ def log_predictive(
     draws: Sequence[Parameters],
     cohort: Cohort,
     noise: Noise | None = None,
-    group: Ints | None = None,
 ) -> Floats:
     """[subject]: the log of the likelihood averaged over `draws`."""
-    zeros = any(map(has_zeros, models))
-    each = [
-        [_log_likelihood(posterior, zeros) for posterior in posteriors]
-        for _, _, posteriors in _batches(models, draws, noise, cohort, group)
-    ]
-    return np.asarray(np.logaddexp.reduce(np.hstack(each)) - np.log(len(draws)))
+    each = _log_likelihoods(models, _batches(models, draws, noise, cohort))
+    return np.asarray(np.logaddexp.reduce(each) - np.log(len(draws)))
 
 
 def log_likelihoods(
@@ -119,15 +117,27 @@ def log_likelihoods(
     noise: Noise | None,
     cohort: Cohort,
     group: Ints | None = None,
+    rough: bool = False,
 ) -> Floats:
-    """[subject], under the stage weights of group[subject]. Without time, each visit is one."""
-    return log_predictive(models, [parameters], cohort, noise, group)
+    """[subject], under the stage weights of group[subject]. Without time, each visit is one.
+
+    `rough` follows fewer paths through linked visits, which is enough to compare fits.
+    """
+    beam = _ROUGH_BEAM if rough else None
+    batches = _batches(models, [parameters], noise, cohort, group=group, beam=beam)
+    return np.asarray(_log_likelihoods(models, batches)[0])
 
 
 def weighted_like(draw: Parameters, other: Parameters) -> Parameters:
     """A draw with the stage weights of `other`."""
     weights = _mapped(other.stage_prior.weights, _stage_maps(other, draw))
     return draw.with_stage_prior(weights=weights)
+
+
+def _log_likelihoods(models: tuple[MarkerModel, ...], batches: Iterator[_Batch]) -> Floats:
+    """[draw, subject]"""
+    zeros = any(map(has_zeros, models))
+    return np.hstack([[_log_likelihood(one, zeros) for one in each] for _, _, each in batches])
 
 
 def _log_likelihood(posterior: _Posterior, zeros: bool) -> Floats:
@@ -158,16 +168,15 @@ def _batches(
     draws: Sequence[Parameters],
     noise: Noise | None,
     cohort: Cohort,
+    *,
     group: Ints | None = None,
     influence: Floats | None = None,
-) -> Iterator[tuple[Features, Bools, Iterator[_Posterior]]]:
-    """Each batch, which of its visits have a marker, and its posterior under each of `draws`.
-
-    Only a timeline links visits.
-    """
+    beam: Beam | None = None,
+) -> Iterator[_Batch]:
+    """Only a timeline links visits."""
     layout, seen = draws[0].emissions.layout, np.asarray(cohort.observed.any(axis=0))
     starts = np.arange(cohort.n_visits + 1) if draws[0].transitions is None else cohort.starts
-    copula = None if noise is None else Copula(noise, draws)
+    copula = None if noise is None else Copula(noise, draws, beam)
     for low, high in subject_runs(starts, max(_MOST_FEATURES // layout.n_features, 1)):
         run, own_starts = slice(starts[low], starts[high]), starts[low : high + 1] - starts[low]
         columns = tuple(column[run] for column in cohort.values)

@@ -75,7 +75,7 @@ def test_a_timeline_predicts_scores_and_forecasts_under_its_noise(timeline):
 
 
 def test_a_copy_of_a_marker_is_not_counted_twice():
-    model, table, *_ = case(dpm.EBM, "ggg")
+    model, *_ = case(dpm.EBM, "ggg")
     loading = np.sqrt([[0.95], [0.95], [0]])
     noise = Noise(passing=loading, lasting=np.zeros((3, 0)), offset=np.zeros(3))
     model.result_ = replace(model.result_, position=np.array([[1, 1, 2]]))
