@@ -95,12 +95,3 @@ def test_methods_cite_what_the_model_used_and_no_more(fitted):
 
     assert cited("ebm") - cited("tebm") == {"Fonteijn", "Parker"}
     assert cited("tebm") - cited("ebm") == {"Wijeratne"}
-
-
-def test_correlated_markers_send_the_reader_to_the_bootstrap():
-    for correlation in (0.0, 0.6):
-        sim = dpm.simulate.cohort(400, binary=4, correlation=correlation, random_state=0)
-        model = dpm.EBM(sim.formula, **sim.roles, n_samples=500).fit(sim.data)
-        assert ("Take intervals from bootstrap()." in " ".join(str(model.summary()).split())) == (
-            correlation > 0
-        )

@@ -22,11 +22,13 @@ UNSCORED, EXACT, RANGE = 0, 1, 2
 """The kinds of cell. An unscored one is missing, or holds the user's own likelihoods."""
 _FAR_TAIL = 30.0
 """Beyond so many SDs, where erfc soon underflows, a Gaussian's tail is taken as exponential."""
+_ROUNDING = 1e-9
+"""A range of scores no wider than this is a point."""
 _NARROW = 1e-4
 """Across a range of so few SDs, a Gaussian density is taken as level."""
 
 
-class Cells(NamedTuple):
+class CellScores(NamedTuple):
     """A *row* is one level of one marker; a z-score has a single row."""
 
     kind: Ints
@@ -40,12 +42,12 @@ class Cells(NamedTuple):
     log_mass: Floats
     """[visit, row]: the marginal log-probability of a range."""
 
-    def take(self, visits: slice) -> "Cells":
-        return Cells(self.kind[visits], *(each[visits] for each in self[1:]))
+    def take(self, visits: slice) -> "CellScores":
+        return CellScores(self.kind[visits], *(each[visits] for each in self[1:]))
 
 
 class StageCells(NamedTuple):
-    """[stage, marker]: where its score is found in `Cells`, and what is to be taken from that."""
+    """[stage, marker]: where its score is in `CellScores`, and what is to be taken from that."""
 
     row: Ints
     mean: Floats
@@ -54,7 +56,7 @@ class StageCells(NamedTuple):
 
 def cells_of(
     features: Features, models: Sequence[MarkerModel], columns: tuple[Floats, ...]
-) -> Cells:
+) -> CellScores:
     """From each marker's values, and the features that were made of them."""
     layout, first = features.layout, _first_rows(features.layout)
     kind = np.full((layout.n_markers, features.n_visits), UNSCORED, np.int8)
@@ -66,7 +68,7 @@ def cells_of(
         scores = normal_scores(model, column[seen])
         if scores is None:
             continue
-        is_point = scores.low == scores.high
+        is_point = scores.high <= scores.low + _ROUNDING
         is_exact = (is_point & np.isfinite(scores.low)).all(axis=0)
         kind[marker, seen] = np.where(is_exact, EXACT, RANGE)
         ruled_out = is_point & ~is_exact  # such a reading says nothing of the other markers
@@ -75,7 +77,7 @@ def cells_of(
         exact, ranges = seen[is_exact], seen[~is_exact]
         log_weight[rows, exact] += low[rows, exact] ** 2 / 2
         log_mass[rows, ranges] = log_normal_mass(low[rows, ranges], high[rows, ranges])
-    return Cells(kind.T.copy(), *(table.T.copy() for table in tables))
+    return CellScores(kind.T.copy(), *(table.T.copy() for table in tables))
 
 
 def stage_cells(layout: EventLayout, position: Ints) -> StageCells:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dpmstat.arrays import Ints
-from dpmstat.events.model.cells import Cells, stage_cells
+from dpmstat.events.model.cells import CellScores, stage_cells
 from dpmstat.events.model.features import Features
 from dpmstat.events.model.inference import StagePosterior
 from dpmstat.events.model.lasting import Beam, LastingPosterior
@@ -36,14 +36,14 @@ class Copula:
         self._sequence = np.lexsort((*models[0].position[:, layout.first[:-1]], noise.own))
 
     def posteriors(
-        self, batch: Features, cells: Cells
+        self, batch: Features, cells: CellScores
     ) -> Iterator[StagePosterior | LastingPosterior]:
         """Each model's, on one of `Features.batches`."""
         if self._models[0].transitions is not None and self._noise.lasting_share.any():
             return self._lasting(batch, cells)
         return self._passing(batch, cells)
 
-    def _lasting(self, batch: Features, cells: Cells) -> Iterator[LastingPosterior]:
+    def _lasting(self, batch: Features, cells: CellScores) -> Iterator[LastingPosterior]:
         for model, orders in zip(self._models, self._orders, strict=True):
             yield LastingPosterior(
                 cells,
@@ -58,7 +58,7 @@ class Copula:
                 beam=self._beam,
             )
 
-    def _passing(self, batch: Features, cells: Cells) -> Iterator[StagePosterior]:
+    def _passing(self, batch: Features, cells: CellScores) -> Iterator[StagePosterior]:
         """Visits are independent given their stages. Draws of an order share most of theirs."""
         stages, numbers = self._distinct
         densities, each = log_densities(cells, stages, self._noise, self._sequence), iter(numbers)

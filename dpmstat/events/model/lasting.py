@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmstat.arrays import Floats, Ints
-from dpmstat.events.model.cells import EXACT, RANGE, Cells, StageCells, truncated_normal
+from dpmstat.events.model.cells import EXACT, RANGE, CellScores, StageCells, truncated_normal
 from dpmstat.events.model.inference import VisitLinks, subtype_posterior
 from dpmstat.events.model.noise import Noise
 from dpmstat.jit.kernel import lean_kernel, subroutine
@@ -61,7 +61,7 @@ class _Lattice(NamedTuple):
     """[visit, stage, node of the visit before]: the node that its paths join at this stage."""
 
 
-class _Filter(NamedTuple):
+class _KalmanFilter(NamedTuple):
     """The Kalman filter of one subject, and working space. Its *effects* are each marker's lasting
     one, and then the passing factors of the present visit."""
 
@@ -104,7 +104,7 @@ class LastingPosterior:
 
     Parameters
     ----------
-    cells : Cells
+    cells : CellScores
     orders : sequence of StageCells
         One for each subtype.
     noise : Noise
@@ -124,7 +124,7 @@ class LastingPosterior:
 
     def __init__(
         self,
-        cells: Cells,
+        cells: CellScores,
         orders: Sequence[StageCells],
         noise: Noise,
         sequence: Ints,
@@ -192,11 +192,11 @@ class LastingPosterior:
         return np.asarray(sums, float).reshape(n_visits, n_stages)
 
 
-def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _Filter:
+def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _KalmanFilter:
     n_markers, n_factors = noise.passing.shape
     prior = np.eye(n_markers + n_factors)
     prior[:n_markers, :n_markers] = noise.lasting @ noise.lasting.T + np.diag(noise.offset**2)
-    return _Filter(
+    return _KalmanFilter(
         prior=prior,
         passing=np.ascontiguousarray(noise.passing),
         variance=noise.own**2,
@@ -218,12 +218,12 @@ def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _F
 
 @lean_kernel
 def _forward(
-    cells: Cells,
+    cells: CellScores,
     base: Floats,
     order: StageCells,
     chain: _Chain,
     beam: Beam,
-    kalman: _Filter,
+    kalman: _KalmanFilter,
     lattice: _Lattice,
     log_so_far: Floats,
 ) -> None:
@@ -254,7 +254,9 @@ def _forward(
 
 
 @subroutine
-def _choose_nodes(matrix: Floats, beam: Beam, kalman: _Filter, lattice: _Lattice, v: int) -> int:
+def _choose_nodes(
+    matrix: Floats, beam: Beam, kalman: _KalmanFilter, lattice: _Lattice, v: int
+) -> int:
     """Give a later visit its nodes' stages and its `target`; returns how many nodes there are."""
     n_before, n_stages, n_nodes = lattice.size[v - 1], lattice.target.shape[1], 0
     flow, distance, worst = kalman.flow, kalman.distance, kalman.worst
@@ -284,7 +286,7 @@ def _choose_nodes(matrix: Floats, beam: Beam, kalman: _Filter, lattice: _Lattice
 
 
 @subroutine
-def _split_off(kalman: _Filter, lattice: _Lattice, v: int, k: int, node: int) -> None:
+def _split_off(kalman: _KalmanFilter, lattice: _Lattice, v: int, k: int, node: int) -> None:
     """Start a node at the worst-described paths into stage k, and let nearer paths join it."""
     n_before, seed, squares = lattice.size[v - 1], kalman.worst[k], kalman.squares
     lattice.stage[v, node] = k
@@ -303,7 +305,7 @@ def _split_off(kalman: _Filter, lattice: _Lattice, v: int, k: int, node: int) ->
 
 
 @subroutine
-def _merge_paths(kalman: _Filter, lattice: _Lattice, v: int, n_nodes: int) -> None:
+def _merge_paths(kalman: _KalmanFilter, lattice: _Lattice, v: int, n_nodes: int) -> None:
     """Give each node the probability, and the mean lasting effects, of the paths that join it."""
     n_before, shares = lattice.size[v - 1], kalman.shares
     for node in range(n_nodes):
@@ -320,7 +322,9 @@ def _merge_paths(kalman: _Filter, lattice: _Lattice, v: int, n_nodes: int) -> No
 
 
 @subroutine
-def _observe(cells: Cells, order: StageCells, kalman: _Filter, lattice: _Lattice, v: int) -> float:
+def _observe(
+    cells: CellScores, order: StageCells, kalman: _KalmanFilter, lattice: _Lattice, v: int
+) -> float:
     """Take in a visit's cells, the exact ones first. Returns log p(visit | earlier visits)."""
     n_nodes, stage, log_weight = lattice.size[v], lattice.stage[v], kalman.log_weight
     for node in range(n_nodes):
@@ -355,7 +359,7 @@ def _observe(cells: Cells, order: StageCells, kalman: _Filter, lattice: _Lattice
 
 
 @subroutine
-def _predict_score(kalman: _Filter, m: int, n_nodes: int) -> float:
+def _predict_score(kalman: _KalmanFilter, m: int, n_nodes: int) -> float:
     """Fill `column` for marker m, and `step` with its expected scores. Returns their SD."""
     n_markers, n_factors = kalman.passing.shape
     for e in range(len(kalman.column)):
@@ -375,7 +379,7 @@ def _predict_score(kalman: _Filter, m: int, n_nodes: int) -> float:
 
 
 @subroutine
-def _update(kalman: _Filter, n_nodes: int, curvature: float) -> None:
+def _update(kalman: _KalmanFilter, n_nodes: int, curvature: float) -> None:
     for e in range(len(kalman.column)):
         along = kalman.column[e]
         for node in range(n_nodes):

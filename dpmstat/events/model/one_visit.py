@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dpmstat.arrays import Floats, Ints
-from dpmstat.events.model.cells import EXACT, RANGE, Cells, StageCells, truncated_normal
+from dpmstat.events.model.cells import EXACT, RANGE, CellScores, StageCells, truncated_normal
 from dpmstat.events.model.noise import Noise
 from dpmstat.jit.kernel import lean_kernel, subroutine
 
@@ -74,7 +74,9 @@ class _Sites(NamedTuple):
     """[factor]: its covariance with one t."""
 
 
-def log_densities(cells: Cells, stages: DistinctStages, noise: Noise, sequence: Ints) -> Floats:
+def log_densities(
+    cells: CellScores, stages: DistinctStages, noise: Noise, sequence: Ints
+) -> Floats:
     """[visit, distinct stage]: log p(visit | stage), less `Features.base`.
 
     Sites are refitted in this `sequence` of the markers.
@@ -99,7 +101,7 @@ def log_densities(cells: Cells, stages: DistinctStages, noise: Noise, sequence: 
 
 @lean_kernel
 def _log_densities(
-    cells: Cells,
+    cells: CellScores,
     stages: DistinctStages,
     loading: Floats,
     variance: Floats,
@@ -152,7 +154,7 @@ def _whiten(kind: Ints, loading: Floats, variance: Floats, root: Floats, whitene
 
 @subroutine
 def _exact_cells(
-    cells: Cells,
+    cells: CellScores,
     v: int,
     stages: DistinctStages,
     whitened: Floats,
@@ -185,7 +187,7 @@ def _exact_cells(
 
 @subroutine
 def _add_ranges(
-    cells: Cells,
+    cells: CellScores,
     v: int,
     stages: DistinctStages,
     whitened: Floats,
