@@ -12,7 +12,7 @@ from dpmstat.markers.smoothing import gaussian_table
 from dpmstat.serialise.tags import stored_as
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
-_NEAR_SHARE = 0.9
+_NEAR_SHARE = 0.99
 """Of the values beyond a warp's last knot, so many lie evenly within its `reach`. The density of
 the rest falls as the square of the distance."""
 

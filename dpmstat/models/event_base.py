@@ -11,8 +11,9 @@ from dpmstat.arrays import Floats
 from dpmstat.data.cohort import Cohort
 from dpmstat.data.prepare.design import Design
 from dpmstat.errors import DataError
+from dpmstat.events.estimate.estimator import EventOptions
 from dpmstat.events.estimate.set_up import without_controls
-from dpmstat.events.fitting import EventFitter, EventOptions
+from dpmstat.events.fitting import EventFitter
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.order_argument import read_orders
 from dpmstat.events.predict import staging
@@ -250,7 +251,7 @@ class EventModel(Model):
 
     def _estimate(self, design: Design, cohort: Cohort, pool: SeededPool) -> Iterator[EventFit]:
         fitter = self._fitter(design, cohort)
-        for estimate in fitter.estimates(pool):
+        for estimate in fitter.estimator.estimates(pool):
             header = self._header(design, estimate.parameters.n_subtypes)
             yield record(header, fitter, estimate, self._averages)
 

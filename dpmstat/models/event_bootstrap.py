@@ -14,20 +14,21 @@ from dpmstat.events.fitting import EventFitter
 from dpmstat.events.model.transitions import event_times
 from dpmstat.events.predict import staging
 from dpmstat.models.bootstrap import Refit, Refitter
-from dpmstat.parallel.threads import SeededPool
 from dpmstat.resampling import intervals
 from dpmstat.results.events import EventFit
 
 
 @dataclass(frozen=True, eq=False)
 class EventRefitter(Refitter[EventFit]):
-    """Searches afresh for a model without time, and from the fitted order for a timeline."""
+    """Searches afresh, but for a classic timeline, which searches from the fitted order."""
 
     fitter: Callable[[Design, Cohort], EventFitter]
 
     @property
     def design(self) -> Design:
-        """Bare markers keep the mixture family that the fit chose."""
+        """In a classic fit, bare markers keep the mixture family that it chose."""
+        if self.fit.settings["method"] == "joint":
+            return self.fit.design
         pairs = zip(self.fit.design.markers, self.fit.marker_models, strict=True)
         markers = tuple(
             replace(m, kind=model.kind) if m.kind == "auto" else m for m, model in pairs
@@ -50,17 +51,18 @@ class EventRefitter(Refitter[EventFit]):
         return float(sum(part.log_likelihood.sum() for part in parts))
 
     def refit(self, design: Design, cohort: Cohort, seed: int, rng: np.random.Generator) -> Refit:
-        fitter = self.fitter(design, cohort)
-        if self.fit.timeline is None:
-            return {"position": fitter.best_orders(SeededPool(seed))}
-        refit = fitter.restart(self.fit.parameters, self.fit.timeline.prior_sojourn, rng)
-        return {"position": refit.position, "sojourn": refit.required_transitions.sojourn}
+        fit, line = self.fit.parameters, self.fit.timeline
+        if line is not None:
+            fit = replace(
+                fit, transitions=fit.required_transitions.with_prior_length(line.prior_sojourn)
+            )
+        refit = self.fitter(design, cohort).estimator.refit(fit, seed, rng)
+        if refit.transitions is None:
+            return {"position": refit.position}
+        return {"position": refit.position, "sojourn": refit.transitions.sojourn}
 
     def with_intervals(self, resamples: list[Refit], jackknife: list[Refit]) -> EventFit:
         fit, position = self.fit, np.array([refit["position"] for refit in resamples])
-        if fit.timeline is None:  # A fresh search numbers its subtypes as it pleases.
-            matched = order_summaries.matching(position, fit.position)
-            position = np.take_along_axis(position, matched[..., None], axis=1)
         return replace(
             fit,
             uncertainty="fixed" if fit.uncertainty == "fixed" else "bootstrap",

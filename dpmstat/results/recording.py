@@ -7,10 +7,11 @@ import numpy as np
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.data.cohort import Cohort
 from dpmstat.errors import DataError
+from dpmstat.events.estimate.estimator import EventEstimate
 from dpmstat.events.estimate.mcmc import PosteriorSamples
 from dpmstat.events.estimate.order_summaries import position_probability, tie_probability
 from dpmstat.events.estimate.signal import MOST_VISITS
-from dpmstat.events.fitting import EventEstimate, EventFitter
+from dpmstat.events.fitting import EventFitter
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.predict import staging
 from dpmstat.markers.histogram import histogram

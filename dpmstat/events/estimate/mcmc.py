@@ -1,11 +1,10 @@
-"""Posterior draws of the orders: several Markov chains, run side by side from a fit.
+"""Posterior draws of the orders: several Markov chains, run side by side from a classic fit.
 
 A *sample*, as `n_samples` counts them, is one Metropolis proposal for each subtype. A *draw* is a
 state that is kept after thinning.
 """
 
 from dataclasses import dataclass
-from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +25,10 @@ _FEWEST_DRAWS = 2_000
 """But no further than to about so many draws."""
 _LEAST_APART = 4
 """The fewest samples between draws."""
-_LEAST_SWEEP = 12
-"""A Gibbs sweep makes a sample for each event, and at least so many."""
 _DEFAULT_COST = 2e9
 """The `fast.cost` of the default number of samples, within the bounds below."""
 _LEAST_PER_EVENT, _LEAST_PER_TIMED_EVENT = 500, 100
-_MOST_CLASSIC, _MOST_OTHERWISE = 500_000, 48_000
+_MOST, _MOST_TIMED = 500_000, 48_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +41,6 @@ class PosteriorSamples:
     """[chain, draw]: the log-likelihood, up to a constant."""
     parameters: tuple[Parameters, ...]
     """A few draws of everything."""
-    concentration: Floats
-    """[group, 3]: the mean of the stage weights' Dirichlet counts."""
     n_samples: int
 
     @property
@@ -58,7 +53,6 @@ class _Segment(NamedTuple):
     position: Ints
     trace: Floats
     parameters: Parameters
-    concentration: Floats
 
 
 def default_samples(problem: EventProblem, n_subtypes: int) -> int:
@@ -66,7 +60,7 @@ def default_samples(problem: EventProblem, n_subtypes: int) -> int:
     least = (
         _LEAST_PER_TIMED_EVENT if problem.timed else _LEAST_PER_EVENT
     ) * problem.layout.n_events
-    most = _MOST_OTHERWISE // n_subtypes if problem.joint or problem.timed else _MOST_CLASSIC
+    most = _MOST_TIMED // n_subtypes if problem.timed else _MOST
     return int(max(min(_DEFAULT_COST / fast.cost(problem), most), least))
 
 
@@ -75,27 +69,24 @@ def sample(
     start: Parameters,
     n_samples: int,
     pool: SeededPool,
-    rivals: tuple[Parameters, ...] = (),
 ) -> PosteriorSamples:
-    """Share `n_samples`, each a proposal for every subtype, among chains from these fits."""
+    """Share `n_samples`, each a proposal for every subtype, among chains from this fit."""
     per_segment = -(-n_samples // (N_CHAINS * _N_SEGMENTS))
     n_kept = max(_KEPT_POSITIONS // start.position.size, _FEWEST_DRAWS)
     most_draws = n_kept // (N_CHAINS * _N_SEGMENTS)
-    sweep = max(problem.layout.n_events, _LEAST_SWEEP)
-    least_apart = sweep if fast.uses_gibbs(problem) else _LEAST_APART
-    n_draws = min(max(per_segment // least_apart, 1), most_draws)
+    n_draws = min(max(per_segment // _LEAST_APART, 1), most_draws)
     every = -(-per_segment // n_draws)
 
     def run(first: Parameters, rng: np.random.Generator) -> list[_Segment]:
         chain, segments = fast.MarkovChain(problem, first, rng, cached=True), []
         for _ in range(_N_SEGMENTS + 1):
             position, trace = chain.sample(n_draws, every)
-            segments.append(_Segment(position, trace, chain.parameters, chain.concentration))
+            segments.append(_Segment(position, trace, chain.parameters))
             pool.tick()
         return segments[1:]
 
     pool.begin("Sampling", N_CHAINS * (_N_SEGMENTS + 1))
-    chains = pool.map(run, list(islice(cycle([start, *rivals]), N_CHAINS)))
+    chains = pool.map(run, [start] * N_CHAINS)
     segments = [segment for chain in chains for segment in chain]
     position = np.concatenate([segment.position for segment in segments])
     parameters = [segment.parameters for segment in segments]
@@ -109,6 +100,5 @@ def sample(
         position=position.reshape(N_CHAINS, -1, *start.position.shape),
         trace=np.concatenate([segment.trace for segment in segments]).reshape(N_CHAINS, -1),
         parameters=tuple(parameters),
-        concentration=np.mean([segment.concentration for segment in segments], axis=0),
         n_samples=n_samples,
     )

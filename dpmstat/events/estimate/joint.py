@@ -1,0 +1,213 @@
+"""The joint method: the posterior of orders, markers, noise and pace, from the Gibbs sampler."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dpmstat.arrays import Ints
+from dpmstat.data.cohort import Cohort
+from dpmstat.events.estimate import linking, reporting, search, set_up
+from dpmstat.events.estimate.averaging import JointModel
+from dpmstat.events.estimate.estimator import SMALLER_SHARE, Estimator, EventEstimate
+from dpmstat.events.estimate.joint_chains import WARM_UP, JointSampler, diagnostics_of
+from dpmstat.events.estimate.mcmc import N_CHAINS, PosteriorSamples
+from dpmstat.events.estimate.order_summaries import consensus, relabelled
+from dpmstat.events.estimate.search import SearchResult
+from dpmstat.events.estimate.signal import signal
+from dpmstat.events.estimate.timeline import posterior_timeline
+from dpmstat.events.model.features import features_of
+from dpmstat.events.model.layout import random_order, reversed_order
+from dpmstat.events.model.parameters import Parameters
+from dpmstat.events.predict.staging import log_likelihoods
+from dpmstat.events.sampler.building import JointMarkers
+from dpmstat.events.sampler.chain import ChainRun, JointChain, Moves
+from dpmstat.parallel.threads import SeededPool
+
+_WARMED_CHAINS = 8
+"""So many are started, or half as many where nothing is to be sampled; but no more than `n_starts`."""
+_KEPT_DRAWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class _Sampled:
+    """The chains of one number of subtypes, and their runs."""
+
+    chains: list[JointChain]
+    runs: list[ChainRun]
+    moves: Moves
+    serial: JointModel | None
+    """Where ties are allowed, the fit before they were."""
+
+
+@dataclass(frozen=True, eq=False)
+class JointEstimator(Estimator):
+    """The default method."""
+
+    markers: JointMarkers
+    fitted: Cohort
+    """The visits whose likelihood is reported, which may leave out the controls."""
+
+    def estimates(self, pool: SeededPool) -> Iterator[EventEstimate]:
+        sampler, options = JointSampler(self.problem, self.markers, pool), self.options
+        if options.position is not None:
+            yield self._finish(sampler, *self._at_fixed_orders(sampler, options.position), None, {})
+            return
+        for found, sampled in self._sampled(sampler, options.n_samples):
+            model, run = self._reported(sampler, sampled)
+            diagnostics = {"n_starts": found.n_starts, "starts_at_best": found.starts_at_best}
+            if options.n_samples == 0:
+                yield self._finish(sampler, model, run, None, diagnostics, sampled.serial)
+                continue
+            run, samples = ChainRun.joined(sampled.runs), _samples(sampled)
+            mixing = {"n_samples": samples.n_samples} | diagnostics_of(sampled.runs)
+            yield self._finish(sampler, model, run, samples, diagnostics | mixing, sampled.serial)
+
+    def refit(self, fit: Parameters, seed: int, rng: np.random.Generator) -> Parameters:
+        """A fresh fit, with the short chain that `n_samples=0` gives."""
+        sampler = JointSampler(self.problem, self.markers, SeededPool(seed))
+        if self.options.position is None:
+            *_, (_, sampled) = self._sampled(sampler, 0)
+            return relabelled(self._reported(sampler, sampled)[0].parameters, fit)
+        if fit.transitions is None:
+            return fit
+        return relabelled(self._at_fixed_orders(sampler, self.options.position)[0].parameters, fit)
+
+    def _at_fixed_orders(
+        self, sampler: JointSampler, position: Ints
+    ) -> tuple[JointModel, ChainRun]:
+        start = search.at_fixed_orders(self.problem, self.first_model, position).parameters
+        chains, held = [sampler.chain_at(start) for _ in range(2)], Moves(0, 0)
+        sampler.run(chains, 2 * WARM_UP, 1, held)
+        most = sampler.budget(chains[0], held) if self.options.n_samples != 0 else WARM_UP
+        runs = sampler.sample(chains, held, most, until_converged=True, relabel=False)
+        run = ChainRun.joined(runs)
+        return sampler.mean_of(run), run
+
+    def _sampled(
+        self, sampler: JointSampler, n_samples: int | None
+    ) -> Iterator[tuple[SearchResult, _Sampled]]:
+        """For 1, 2, ... subtypes. The search, in which markers are independent, gives the starts."""
+        options, unlinked = self.options, self.problem.cross_sectional()
+        n_kept = 1 if n_samples == 0 else N_CHAINS
+        n_warmed = min(options.n_starts, _WARMED_CHAINS // (2 if n_samples == 0 else 1))
+        smaller = None
+        for found in search.search(
+            unlinked, self.first_model, options.n_subtypes, options.n_starts, sampler.pool
+        ):
+            chains = sampler.warmed_up(
+                self._first_chains(sampler, found, smaller, n_warmed), n_kept
+            )
+            start, serial = chains[0].draw.parameters, None
+            moves = sampler.moves(start, options.ties)
+            if options.ties:
+                serial = sampler.settled(chains[:1], [], start.position)[0]
+                sampler.run(chains, WARM_UP, 1, moves)
+            if n_samples is None:
+                most = sampler.budget(chains[0], moves)
+                most //= 1 if start.n_subtypes == options.n_subtypes else SMALLER_SHARE
+            else:
+                most = -(-n_samples // (N_CHAINS * moves.per_sweep)) or 2 * WARM_UP
+            runs = sampler.sample(chains, moves, most, until_converged=n_samples is None)
+            smaller = chains[0]
+            yield found, _Sampled(chains, runs, moves, serial)
+
+    def _first_chains(
+        self, sampler: JointSampler, found: SearchResult, smaller: JointChain | None, count: int
+    ) -> list[JointChain]:
+        """From the search's best fits. With one subtype, also from the best backwards, which
+        correlated markers often fit as well, and from random orders. With several, also from each
+        subtype of the `smaller` fit split in two, in a timeline a fast and a slow one."""
+        best, layout, rng = found.parameters, self.problem.layout, sampler.pool.rng()
+        starts, split = [best, *found.rivals], []
+        if smaller is None:
+            others = (
+                reversed_order(layout, best.position[0]),
+                *(random_order(layout, rng) for _ in range(count)),
+            )
+            starts[2:2] = [best.restarted_at(order[None]) for order in others[:2]]
+            starts += [best, *(best.restarted_at(order[None]) for order in others[2:])]
+        else:
+            one = smaller.draw.parameters
+            for c in np.argsort(-one.fraction)[: max(count // 2, 1)].tolist():
+                split.append(smaller.copy())
+                split[-1].move_to(
+                    linking.split_by_pace(one, c) if self.problem.timed else one.with_twin(c)
+                )
+        fresh = [starts[i % len(starts)] for i in range(max(count - len(split), 1))]
+        return [sampler.chain_at(self._linked(start)) for start in fresh] + split
+
+    def _linked(self, start: Parameters) -> Parameters:
+        if not self.problem.timed:
+            return start
+        start = linking.first_timeline(
+            self.problem, start, linking.stated_prior_length(self.problem)
+        )
+        if self.problem.sojourn_prior != "pooled":
+            return start
+        transitions = start.required_transitions
+        return replace(
+            start, transitions=transitions.with_prior_length(transitions.typical_sojourn)
+        )
+
+    def _reported(self, sampler: JointSampler, sampled: _Sampled) -> tuple[JointModel, ChainRun]:
+        orders = np.concatenate([run.record.position for run in sampled.runs])
+        position = consensus(self.problem.layout, orders, self.problem.priors)
+        return sampler.settled(sampled.chains, sampled.runs, position)
+
+    def _log_likelihood(self, model: JointModel) -> float:
+        """Under the pooled weights, as `score` has it."""
+        pooled = model.parameters.stage_prior.pooled(set_up.groups(self.fitted))
+        parameters = replace(model.parameters, stage_prior=pooled)
+        return float(
+            log_likelihoods(model.marker_models, parameters, model.noise, self.fitted).sum()
+        )
+
+    def _finish(
+        self,
+        sampler: JointSampler,
+        model: JointModel,
+        run: ChainRun,
+        samples: PosteriorSamples | None,
+        diagnostics: dict[str, float],
+        serial: JointModel | None = None,
+    ) -> EventEstimate:
+        """`run` gives a timeline its intervals."""
+        cohort, by_size = self.fitted, np.argsort(-model.parameters.fraction, kind="stable")
+        features = features_of(
+            self.problem.layout, model.marker_models, cohort.values, cohort.starts, cohort.time
+        )
+        features, parameters = (
+            replace(features, group=set_up.groups(cohort)),
+            model.parameters.take(by_size),
+        )
+        log_likelihood = self._log_likelihood(model)
+        drawn = run.record.sojourn[:, by_size], run.record.position[:, by_size]
+        return EventEstimate(
+            marker_models=model.marker_models,
+            noise=model.noise,
+            parameters=reporting.pooled(features, parameters),
+            log_likelihood=log_likelihood,
+            serial_log_likelihood=serial
+            and (log_likelihood if parameters.exists.all() else self._log_likelihood(serial)),
+            samples=samples and reporting.renumbered(features, samples, by_size),
+            timeline=posterior_timeline(parameters, *drawn, self.problem.priors)
+            if self.problem.timed
+            else None,
+            signal=signal(features, parameters),
+            diagnostics=diagnostics,
+            converged=True,
+        )
+
+
+def _samples(sampled: _Sampled) -> PosteriorSamples:
+    runs = sampled.runs
+    draws = [draw.parameters for run in runs for draw in run.draws]
+    kept = np.linspace(0, len(draws) - 1, min(len(draws), _KEPT_DRAWS)).astype(int)
+    trace = np.array([run.record.log_likelihood for run in runs])
+    return PosteriorSamples(
+        position=np.array([run.record.position for run in runs]),
+        trace=trace,
+        parameters=tuple(draws[i] for i in kept),
+        n_samples=trace.size * sampled.moves.per_sweep,
+    )
