@@ -12,12 +12,8 @@ from dpmstat.data.limits import LEAST_CELL
 from dpmstat.display import style
 from dpmstat.display.events.parts import labels_of, small_panels, with_subtypes
 from dpmstat.markers.histogram import GROUPS, Histogram
-<<<<<<< HEAD
 from dpmstat.markers.marker_models import MarkerModel, WarpedMixture, ZScore, log_normal
-=======
-from dpmstat.markers.marker_models import MarkerModel, ZScore, log_normal
 from dpmstat.results.meanings import quantities
->>>>>>> event-meanings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
