@@ -13,6 +13,7 @@ from dpmstat.events.model.layout import layout_of, random_order
 from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.markers.marker_models import (
+    _NEAR_SHARE,
     GaussianMixture,
     Given,
     Ordinal,
@@ -213,7 +214,7 @@ def _cell(model, level, values):
     return (
         (low - mean) / sd,
         (high - mean) / sd,
-        np.where(low < high, np.log(0.9), -np.log(sd)) + 0 * values,
+        np.where(low < high, np.log(_NEAR_SHARE), -np.log(sd)) + 0 * values,
     )
 
 
