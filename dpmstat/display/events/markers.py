@@ -12,12 +12,8 @@ from dpmstat.data.limits import LEAST_CELL
 from dpmstat.display import style
 from dpmstat.display.events.parts import labels_of, small_panels, with_subtypes
 from dpmstat.markers.histogram import GROUPS, Histogram
-<<<<<<< HEAD
 from dpmstat.markers.marker_models import MarkerModel, WarpedMixture, ZScore, log_normal
-=======
-from dpmstat.markers.marker_models import MarkerModel, ZScore, log_normal
 from dpmstat.results.meanings import quantities
->>>>>>> event-meanings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -112,7 +108,7 @@ def _averaged(model: WarpedMixture, values: Floats, width: float) -> Floats:
     mass = np.exp(model.log_likelihood((cuts[1:] + cuts[:-1]) / 2)) * np.diff(cuts)
     below = np.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
     ends = values + np.array([[-width / 2], [width / 2]])
-    return np.vstack([np.diff(np.interp(ends, cuts, row), axis=0) for row in below]) / width
+    return np.vstack([np.diff(np.interp(ends, cuts, row), axis=0) / width for row in below])
 
 
 @style.styled

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmstat.arrays import Floats, Ints
-from dpmstat.events.model.cells import EXACT, RANGE, Cells, StageCells, truncated_normal
+from dpmstat.events.model.cells import EXACT, RANGE, CellScores, StageCells, truncated_normal
 from dpmstat.events.model.inference import VisitLinks, subtype_posterior
 from dpmstat.events.model.noise import Noise
 from dpmstat.jit.kernel import lean_kernel, subroutine
@@ -28,7 +28,7 @@ from dpmstat.jit.kernel import lean_kernel, subroutine
 class Beam(NamedTuple):
     """How finely paths are told apart."""
 
-    splits: int = 32
+    splits: int = 64
     """The most nodes at a visit, beyond one for each stage."""
     tolerance: float = 1e-5
     """No node is split off for a path whose probability, times its squared distance from the
@@ -61,7 +61,7 @@ class _Lattice(NamedTuple):
     """[visit, stage, node of the visit before]: the node that its paths join at this stage."""
 
 
-class _Filter(NamedTuple):
+class _KalmanFilter(NamedTuple):
     """The Kalman filter of one subject, and working space. Its *effects* are each marker's lasting
     one, and then the passing factors of the present visit."""
 
@@ -82,7 +82,7 @@ class _Filter(NamedTuple):
     log_weight: Floats
     """[node]"""
     step: Floats
-    """[node]: the move of its mean, as a multiple of `column`."""
+    """[node]: its expected score, and then the move of its mean as a multiple of `column`."""
     lost: Floats
     """[node]: the share of a score's variance that its cell removes."""
     column: Floats
@@ -91,6 +91,10 @@ class _Filter(NamedTuple):
     """[stage, node of the visit before]: the probability of going from that node to this stage."""
     distance: Floats
     """[stage, node of the visit before]: squared, from the node that it joins."""
+    squares: Floats
+    """[node of the visit before]: its squared distance from a new node."""
+    shares: Floats
+    """[node of the visit before]: its flow into one node."""
     worst: Ints
     """[stage]: the node of the visit before whose flow times distance is largest."""
 
@@ -100,7 +104,7 @@ class LastingPosterior:
 
     Parameters
     ----------
-    cells : Cells
+    cells : CellScores
     orders : sequence of StageCells
         One for each subtype.
     noise : Noise
@@ -120,7 +124,7 @@ class LastingPosterior:
 
     def __init__(
         self,
-        cells: Cells,
+        cells: CellScores,
         orders: Sequence[StageCells],
         noise: Noise,
         sequence: Ints,
@@ -140,10 +144,11 @@ class LastingPosterior:
         for c, order in enumerate(orders):
             chain = _Chain(starts, initial[c], links.matrices[c], links.gap)
             lattice = _Lattice(
-                np.empty(n_visits, np.int64),
-                np.zeros((n_visits, n_nodes), np.int64),
-                *np.zeros((2, n_visits, n_nodes)),
-                np.empty((n_visits, len(order.row), n_nodes), np.int16),
+                size=np.empty(n_visits, np.int64),
+                stage=np.zeros((n_visits, n_nodes), np.int64),
+                predicted=np.zeros((n_visits, n_nodes)),
+                filtered=np.zeros((n_visits, n_nodes)),
+                target=np.empty((n_visits, len(order.row), n_nodes), np.int16),
             )
             _forward(cells, base, order, chain, beam, kalman, lattice, within[c])
             self._subtypes.append((chain, lattice))
@@ -184,14 +189,14 @@ class LastingPosterior:
         n_visits, n_stages = len(probability), self._n_stages
         cell = lattice.stage + n_stages * np.arange(n_visits)[:, None]
         sums = np.bincount(cell.ravel(), probability.ravel(), n_visits * n_stages)
-        return sums.reshape(n_visits, n_stages)
+        return np.asarray(sums, float).reshape(n_visits, n_stages)
 
 
-def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _Filter:
+def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _KalmanFilter:
     n_markers, n_factors = noise.passing.shape
     prior = np.eye(n_markers + n_factors)
     prior[:n_markers, :n_markers] = noise.lasting @ noise.lasting.T + np.diag(noise.offset**2)
-    return _Filter(
+    return _KalmanFilter(
         prior=prior,
         passing=np.ascontiguousarray(noise.passing),
         variance=noise.own**2,
@@ -205,18 +210,20 @@ def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _F
         column=np.empty(len(prior)),
         flow=np.empty((n_stages, n_nodes)),
         distance=np.empty((n_stages, n_nodes)),
+        squares=np.empty(n_nodes),
+        shares=np.empty(n_nodes),
         worst=np.empty(n_stages, np.int64),
     )
 
 
 @lean_kernel
 def _forward(
-    cells: Cells,
+    cells: CellScores,
     base: Floats,
     order: StageCells,
     chain: _Chain,
     beam: Beam,
-    kalman: _Filter,
+    kalman: _KalmanFilter,
     lattice: _Lattice,
     log_so_far: Floats,
 ) -> None:
@@ -236,7 +243,7 @@ def _forward(
                 n_nodes = _choose_nodes(chain.matrices[chain.gap[v]], beam, kalman, lattice, v)
                 _merge_paths(kalman, lattice, v, n_nodes)
             lattice.size[v] = n_nodes
-            n_kept = 0 if is_first else n_markers
+            n_kept = 0 if is_first else n_markers  # the other effects start afresh
             for e in range(n_effects):
                 for f in range(n_kept if e < n_kept else 0, n_effects):
                     kalman.covariance[e, f] = kalman.prior[e, f]
@@ -247,7 +254,9 @@ def _forward(
 
 
 @subroutine
-def _choose_nodes(matrix: Floats, beam: Beam, kalman: _Filter, lattice: _Lattice, v: int) -> int:
+def _choose_nodes(
+    matrix: Floats, beam: Beam, kalman: _KalmanFilter, lattice: _Lattice, v: int
+) -> int:
     """Give a later visit its nodes' stages and its `target`; returns how many nodes there are."""
     n_before, n_stages, n_nodes = lattice.size[v - 1], lattice.target.shape[1], 0
     flow, distance, worst = kalman.flow, kalman.distance, kalman.worst
@@ -277,13 +286,13 @@ def _choose_nodes(matrix: Floats, beam: Beam, kalman: _Filter, lattice: _Lattice
 
 
 @subroutine
-def _split_off(kalman: _Filter, lattice: _Lattice, v: int, k: int, node: int) -> None:
+def _split_off(kalman: _KalmanFilter, lattice: _Lattice, v: int, k: int, node: int) -> None:
     """Start a node at the worst-described paths into stage k, and let nearer paths join it."""
-    n_before, seed, squares = lattice.size[v - 1], kalman.worst[k], kalman.step
+    n_before, seed, squares = lattice.size[v - 1], kalman.worst[k], kalman.squares
     lattice.stage[v, node] = k
     for i in range(n_before):
         squares[i] = 0.0
-    for m in range(len(kalman.earlier)):
+    for m in kalman.sequence:
         centre, precision = kalman.earlier[m, seed], 1 / kalman.variance[m]
         for i in range(n_before):
             squares[i] += (kalman.earlier[m, i] - centre) ** 2 * precision
@@ -296,9 +305,9 @@ def _split_off(kalman: _Filter, lattice: _Lattice, v: int, k: int, node: int) ->
 
 
 @subroutine
-def _merge_paths(kalman: _Filter, lattice: _Lattice, v: int, n_nodes: int) -> None:
+def _merge_paths(kalman: _KalmanFilter, lattice: _Lattice, v: int, n_nodes: int) -> None:
     """Give each node the probability, and the mean lasting effects, of the paths that join it."""
-    n_before, shares = lattice.size[v - 1], kalman.step
+    n_before, shares = lattice.size[v - 1], kalman.shares
     for node in range(n_nodes):
         k, total = lattice.stage[v, node], 0.0
         for i in range(n_before):
@@ -313,7 +322,9 @@ def _merge_paths(kalman: _Filter, lattice: _Lattice, v: int, n_nodes: int) -> No
 
 
 @subroutine
-def _observe(cells: Cells, order: StageCells, kalman: _Filter, lattice: _Lattice, v: int) -> float:
+def _observe(
+    cells: CellScores, order: StageCells, kalman: _KalmanFilter, lattice: _Lattice, v: int
+) -> float:
     """Take in a visit's cells, the exact ones first. Returns log p(visit | earlier visits)."""
     n_nodes, stage, log_weight = lattice.size[v], lattice.stage[v], kalman.log_weight
     for node in range(n_nodes):
@@ -348,7 +359,7 @@ def _observe(cells: Cells, order: StageCells, kalman: _Filter, lattice: _Lattice
 
 
 @subroutine
-def _predict_score(kalman: _Filter, m: int, n_nodes: int) -> float:
+def _predict_score(kalman: _KalmanFilter, m: int, n_nodes: int) -> float:
     """Fill `column` for marker m, and `step` with its expected scores. Returns their SD."""
     n_markers, n_factors = kalman.passing.shape
     for e in range(len(kalman.column)):
@@ -368,7 +379,7 @@ def _predict_score(kalman: _Filter, m: int, n_nodes: int) -> float:
 
 
 @subroutine
-def _update(kalman: _Filter, n_nodes: int, curvature: float) -> None:
+def _update(kalman: _KalmanFilter, n_nodes: int, curvature: float) -> None:
     for e in range(len(kalman.column)):
         along = kalman.column[e]
         for node in range(n_nodes):
