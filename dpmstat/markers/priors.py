@@ -74,8 +74,3 @@ class MarkerPriors(NamedTuple):
     """The bound on that mean, toward another level."""
     fewest_labelled: int = 3
     """Controls, and cases, from which a mixture can be started."""
-    fewest_correlated: int = 20
-    """Controls from which the correlations behind `influence` are estimated."""
-    chance_correlation: float = 2.0
-    """Among m markers of n controls, a squared correlation of this times (1 + log m) / n is put
-    down to chance."""

@@ -43,12 +43,13 @@ class EventRefitter(Refitter[EventFit]):
     def identity(self) -> tuple[Any, ...]:
         fit = self.fit
         sojourn = fit.timeline and fit.timeline.sojourn
-        return fit.marker_models, fit.position, fit.fractions, fit.weights, sojourn
+        return fit.marker_models, fit.noise, fit.position, fit.fractions, fit.weights, sojourn
 
     def log_likelihood(self, design: Design, cohort: Cohort) -> float:
         visits = self.fitter(design, cohort).cohort
-        parts = staging.stage(self.fit.marker_models, self.fit.parameters, visits)
-        return float(sum(part.log_likelihood.sum() for part in parts))
+        fit = self.fit
+        each = staging.log_likelihoods(fit.marker_models, fit.parameters, fit.noise, visits)
+        return float(each.sum())
 
     def refit(self, design: Design, cohort: Cohort, seed: int, rng: np.random.Generator) -> Refit:
         fit, line = self.fit.parameters, self.fit.timeline

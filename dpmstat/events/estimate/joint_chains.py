@@ -128,7 +128,7 @@ class JointSampler:
     def log_likelihood(self, model: JointModel) -> float:
         """Given each subject's group."""
         arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
-        return float(log_likelihoods(*arguments, self.problem.features.group).sum())
+        return float(log_likelihoods(*arguments, self.problem.features.group, rough=True).sum())
 
     def sample(
         self,

@@ -39,7 +39,8 @@ class Copula:
         self, batch: Features, cells: CellScores
     ) -> Iterator[StagePosterior | LastingPosterior]:
         """Each model's, on one of `Features.batches`."""
-        if self._models[0].transitions is not None and self._noise.lasting_share.any():
+        lasts = self._noise.lasting_share.any() or self._noise.drift.any()
+        if self._models[0].transitions is not None and lasts:
             return self._lasting(batch, cells)
         return self._passing(batch, cells)
 
@@ -55,6 +56,7 @@ class Copula:
                 initial=model.stage_prior.initial(batch),
                 starts=batch.starts,
                 links=model.required_transitions.links(batch),
+                elapsed=batch.elapsed,
                 beam=self._beam,
             )
 

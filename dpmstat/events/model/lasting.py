@@ -44,6 +44,8 @@ class _Chain(NamedTuple):
     matrices: Floats
     """[gap, from, to]"""
     gap: Ints
+    elapsed: Floats
+    """[visit]: time since the visit before."""
 
 
 class _Lattice(NamedTuple):
@@ -71,6 +73,8 @@ class _KalmanFilter(NamedTuple):
     """[marker, factor]"""
     variance: Floats
     """[marker]: of its own noise."""
+    drift: Floats
+    """[marker]: by which its lasting effect rises once it is abnormal."""
     sequence: Ints
     """The markers, as their cells are taken in."""
     covariance: Floats
@@ -112,6 +116,8 @@ class LastingPosterior:
         The markers, as their cells are to be taken in.
     base, fraction, initial, starts, links
         As for `StagePosterior`.
+    elapsed : array [visit]
+        Time since the visit before.
     beam : Beam
 
     Attributes
@@ -134,6 +140,7 @@ class LastingPosterior:
         initial: Floats,
         starts: Ints,
         links: VisitLinks,
+        elapsed: Floats,
         beam: Beam,
     ) -> None:
         self._starts, self._n_stages = starts, initial.shape[2]
@@ -142,7 +149,7 @@ class LastingPosterior:
         within = np.empty((len(fraction), n_visits))
         self._subtypes: list[tuple[_Chain, _Lattice]] = []
         for c, order in enumerate(orders):
-            chain = _Chain(starts, initial[c], links.matrices[c], links.gap)
+            chain = _Chain(starts, initial[c], links.matrices[c], links.gap, elapsed)
             lattice = _Lattice(
                 size=np.empty(n_visits, np.int64),
                 stage=np.zeros((n_visits, n_nodes), np.int64),
@@ -200,6 +207,7 @@ def _new_filter(noise: Noise, sequence: Ints, n_stages: int, n_nodes: int) -> _K
         prior=prior,
         passing=np.ascontiguousarray(noise.passing),
         variance=noise.own**2,
+        drift=noise.drift,
         sequence=sequence,
         covariance=np.empty_like(prior),
         mean=np.empty((len(prior), n_nodes)),
@@ -240,6 +248,7 @@ def _forward(
                         lattice.predicted[v, n_nodes] = chain.initial[subject, k]
                         n_nodes += 1
             else:
+                _let_drift(order, chain.elapsed[v], kalman, lattice, v - 1)
                 n_nodes = _choose_nodes(chain.matrices[chain.gap[v]], beam, kalman, lattice, v)
                 _merge_paths(kalman, lattice, v, n_nodes)
             lattice.size[v] = n_nodes
@@ -251,6 +260,15 @@ def _forward(
                     kalman.mean[e, node] = 0.0
             so_far += base[v] + _observe(cells, order, kalman, lattice, v)
             log_so_far[v] = so_far
+
+
+@subroutine
+def _let_drift(order: StageCells, time: float, kalman: _KalmanFilter, lattice: _Lattice, v: int) -> None:
+    """Move the lasting effects of the markers that are abnormal at each node of a visit."""
+    for m in range(len(kalman.drift)):
+        for node in range(lattice.size[v] if kalman.drift[m] else 0):
+            if order.row[lattice.stage[v, node], m] > order.row[0, m]:
+                kalman.mean[m, node] += kalman.drift[m] * time
 
 
 @subroutine

@@ -22,8 +22,8 @@ FORMAT_1_MARKERS = {
     "ordinal_decay": np.log(9), "ordinal_precision": 0.5, "stray_subjects": 0.5,
     "thin_subjects": 1, "least_sd_in_steps": 0.4, "least_sd_share": 0.02,
     "least_sd_at_ceiling": 0.5, "fence": 8, "not_normal": 13.28, "least_weight": 0.1,
-    "most_weight": 0.9, "fewest_labelled": 3, "fewest_correlated": 20, "level_count": 0.5,
-    "least_bandwidth": 0.5, "chance_correlation": 2,
+    "most_weight": 0.9, "fewest_labelled": 3, "level_count": 0.5,
+    "least_bandwidth": 0.5,
 }  # fmt: skip
 
 SIM = simulate.visits(
@@ -45,10 +45,10 @@ CHANGES = {
         "ordinal_precision": 50.0, "stray_subjects": 0.01, "thin_subjects": 30.0,
         "least_sd_in_steps": 100.0, "least_sd_share": 1.0, "least_sd_at_ceiling": 100.0,
         "fence": 1.0, "not_normal": 0.0, "fewest_labelled": 1000, "level_count": 50.0,
-        "least_bandwidth": 20.0, "chance_correlation": 50.0,
+        "least_bandwidth": 20.0,
     },
     "classic": {"least_weight": 0.8, "most_weight": 0.2, "ordinal_decay": 0.5},
-    "pinned": {"pinned_healthy_count": 0.01, "fewest_correlated": 1000},
+    "pinned": {"pinned_healthy_count": 0.01},
     "ties": {"tie_probability": 0.001, "length_quantile": 0.0},
     "timeline": {
         "prior_stays": 30.0, "shortest_sojourn": 5.0, "longest_sojourn": 0.5,
