@@ -68,6 +68,12 @@ class Marker:
             return (self.name,)
         return tuple(f"{self.name}:{level + 1}" for level in range(self.n_events))
 
+    def rising(self, values: Floats) -> Floats:
+        """[visit]: its values in a cohort, higher being worse; of likelihoods, the mean level."""
+        if values.ndim > 1:
+            return np.asarray(values @ np.arange(values.shape[1]) / values.sum(axis=1))
+        return values if self.levels else self.sign * values
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cohort:

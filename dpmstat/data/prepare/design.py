@@ -28,7 +28,7 @@ from dpmstat.data.prepare.direction import Direction
 from dpmstat.data.prepare.notes import write_doubts, write_notes
 from dpmstat.data.prepare.readings import UNADJUSTED, Reading, plan_readings, settle_kind
 from dpmstat.data.prepare.request import Request, formulas
-from dpmstat.data.prepare.severity import reoriented
+from dpmstat.data.prepare.severity import learn_markers
 from dpmstat.data.prepare.training import Measured, Training
 from dpmstat.data.tables.frames import as_table
 from dpmstat.data.visits.arrangement import (
@@ -210,8 +210,7 @@ def _learn_markers(
     markers = [settle_kind(term, columns, curves) for term in terms]
     readings, sides = plan_readings(terms, markers)
     training = training.with_covariates(sides)
-    learned = list(map(training.learn, markers, readings))
-    measured, directions = zip(*reoriented(learned, training.cohort.is_first), strict=True)
+    measured, directions = zip(*learn_markers(training, markers, readings), strict=True)
     return training, measured, directions
 
 
@@ -221,7 +220,7 @@ def _rising(measured: Sequence[Measured], directions: Sequence[Direction]) -> di
     clear = (m for m, direction in zip(measured, directions, strict=True) if direction.is_clear)
     plainest_last = sorted(clear, key=lambda m: -len(m.reading.columns))
     return {
-        name: m.values * (1 if m.marker.levels else m.marker.sign)
+        name: m.marker.rising(m.values)
         for m in plainest_last
         if m.values.ndim == 1
         for name in m.reading.columns

@@ -1,58 +1,140 @@
-"""A second opinion on direction, where cases and controls hardly differ.
+"""A second opinion on direction, from the subjects whom other markers show to be most advanced.
 
-A late marker is abnormal in few cases, so their mean says little. The subjects whom the other
-markers show to be the most advanced say more.
+A late marker is abnormal in few cases, so their mean says little. A short follow-up shows little
+change, and practice on a test can hide or reverse it.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from dpmstat.arrays import Bools, Floats
-from dpmstat.data.prepare.direction import Direction
-from dpmstat.data.prepare.training import Measured
+from dpmstat.data.cohort import Marker
+from dpmstat.data.prepare.direction import CLEAR, Direction
+from dpmstat.data.prepare.readings import Reading
+from dpmstat.data.prepare.training import Measured, Training
+from dpmstat.data.wording import listing
+from dpmstat.errors import DataError
+
+Learned: TypeAlias = tuple[Measured, Direction]
 
 FEWEST_CLEAR = 2
+"""The markers of clear direction that it takes to overrule cases and controls."""
+FIRM = 4.0
+"""A slope with so large a z statistic is never overruled."""
+CONTRARY = -0.4
+"""So low a correlation with severity is more than a shared nuisance, such as head size, gives."""
 
 
-def reoriented(
-    learned: Sequence[tuple[Measured, Direction]], visits: Bools
-) -> list[tuple[Measured, Direction]]:
-    """Turn round each doubtful mixture marker that these visits show more clearly the other way."""
-    clear = [m for m, direction in learned if not direction.is_weak and m.values.ndim == 1]
-    if len(clear) < FEWEST_CLEAR or not any(_is_doubtful(*pair) for pair in learned):
-        return list(learned)
-    severity = pd.DataFrame(np.column_stack([_scores(m, visits) for m in clear])).mean(axis=1)
-    advanced = severity.round(9).rank(pct=True).to_numpy() ** 3
-    return [
-        _reconsidered(*pair, visits, advanced) if _is_doubtful(*pair) else pair for pair in learned
+class Agreement(NamedTuple):
+    """Of a marker, in its present direction, with the cubed rank of severity."""
+
+    correlation: float
+    statistic: float
+
+
+def learn_markers(
+    training: Training, markers: Sequence[Marker], readings: Sequence[Reading]
+) -> list[Learned]:
+    """Learn each marker, and again the other way round where severity overrules its direction."""
+    learned = list(map(training.learn, markers, readings))
+    directions = [direction for _, direction in learned]
+    by_cases = [m for m, pair in enumerate(learned) if _is_doubtful_mixture(*pair)]
+    by_time = [m for m, direction in enumerate(directions) if direction.source == "time"]
+    if not by_cases and not by_time:
+        return learned
+    scores = np.column_stack([_scores(m, training.cohort.is_first) for m, _ in learned])
+    is_clear = np.array([not d.is_weak and m.values.ndim == 1 for m, d in learned])
+    clear = Severity(scores, is_clear.astype(float))
+    turned = [
+        m
+        for m in by_cases
+        if is_clear.sum() >= FEWEST_CLEAR
+        and clear.agreement(m).statistic < -(directions[m].cases or 0.0)
     ]
+    turned += _overruled_slopes(clear, directions, by_time, [m.name for m in markers])
+    for m in turned:
+        learned[m] = _turned(training, markers[m], readings[m], learned[m])
+    return learned
 
 
-def _is_doubtful(measured: Measured, direction: Direction) -> bool:
+class Severity:
+    """The mean score of some markers: those with a sign of 1 as they are, with -1 reversed."""
+
+    def __init__(self, scores: Floats, signs: Floats) -> None:
+        self.scores = scores
+        """[subject, marker]"""
+        self.signs = signs
+        self._parts, self._counted = np.nan_to_num(scores) * signs, ~np.isnan(scores) * signs**2
+        self._total, self._count = self._parts.sum(axis=1), self._counted.sum(axis=1)
+
+    def without(self, markers: list[int]) -> "Severity":
+        return Severity(self.scores, self.signs * ~np.isin(np.arange(len(self.signs)), markers))
+
+    def agreement(self, marker: int) -> Agreement:
+        """With the severity that the other markers give; zero where there is none."""
+        total, count = self._total - self._parts[:, marker], self._count - self._counted[:, marker]
+        severity = pd.Series(total / np.where(count > 0, count, np.nan)).round(9)
+        pairs = pd.DataFrame(
+            {"score": self.scores[:, marker], "advanced": severity.rank(pct=True) ** 3}
+        ).dropna()
+        correlation = float(np.nan_to_num(pairs.corr().to_numpy()[0, 1]))
+        return Agreement(correlation, correlation * np.sqrt(len(pairs)))
+
+
+def _overruled_slopes(
+    clear: Severity, directions: Sequence[Direction], by_time: list[int], names: list[str]
+) -> list[int]:
+    """Of the markers that time decided, those to turn. Firm evidence both ways is an error."""
+    slopes = np.array([direction.time or 0.0 for direction in directions])
+    found = {m: clear.agreement(m) for m in by_time}
+    if unsettled := [m for m in by_time if max(slopes[m], abs(found[m].statistic)) < CLEAR]:
+        common = Severity(clear.scores, _common_signs(clear.scores, slopes))
+        found |= {m: common.agreement(m) for m in unsettled}
+    needed = np.where(slopes < CLEAR, CLEAR, np.where(slopes < FIRM, 2 * slopes, np.inf))
+    turned = [m for m in by_time if found[m].statistic < -needed[m]]
+    # A marker that is about to be turned must not count against those that were right.
+    firm = clear.without(turned)
+    contrary = [m for m in by_time if m not in turned and _is_contrary(firm.agreement(m))]
+    if contrary:
+        raise DataError(
+            f"Cannot tell which way is worse for {listing(repr(names[m]) for m in contrary)}: over "
+            "time it moves one way, yet the subjects who are worst on the other markers lie the "
+            "other way. Practice on a test, or treatment, can do that. Say which, as in "
+            'marker(x, worse="higher") (every term takes worse=), or name control= and case=.'
+        )
+    return turned
+
+
+def _is_contrary(found: Agreement) -> bool:
+    return found.correlation <= CONTRARY and found.statistic <= -FIRM
+
+
+def _common_signs(scores: Floats, slopes: Floats) -> Floats:
+    """[marker]: its sign in the first principal component, which the slopes together orient."""
+    loadings = np.linalg.svd(np.nan_to_num(scores), full_matrices=False).Vh[0].round(9)
+    return np.asarray(np.sign(loadings * (loadings @ slopes)))
+
+
+def _is_doubtful_mixture(measured: Measured, direction: Direction) -> bool:
     is_mixture = measured.marker.kind in ("auto", "gmm", "kde")
     return is_mixture and direction.source == "cases" and direction.is_weak
 
 
 def _scores(measured: Measured, visits: Bools) -> Floats:
-    """Standardised, rising with disease, and bounded. Levels already count from the best."""
-    values = pd.Series(measured.values[visits]) * (
-        1 if measured.marker.levels else measured.marker.sign
-    )
+    """Standardised, rising with disease, and bounded; missing for a likelihood."""
+    if measured.values.ndim > 1:
+        return np.full(visits.sum(), np.nan)
+    values = pd.Series(measured.marker.rising(measured.values[visits]))
     return ((values - values.mean()) / values.std()).clip(-4, 4).to_numpy()
 
 
-def _reconsidered(
-    measured: Measured, direction: Direction, visits: Bools, advanced: Floats
-) -> tuple[Measured, Direction]:
-    pairs = pd.DataFrame({"score": _scores(measured, visits), "advanced": advanced}).dropna()
-    statistic = pairs.corr().to_numpy()[0, 1] * np.sqrt(len(pairs))
-    cases, time = direction.cases or 0.0, direction.time
-    if not statistic < -cases:
-        return measured, direction
-    marker = replace(measured.marker, sign=-measured.marker.sign)
-    return measured._replace(marker=marker), Direction(
-        source="severity", cases=-cases, time=time and -time
-    )
+def _turned(training: Training, marker: Marker, reading: Reading, first: Learned) -> Learned:
+    """Learned afresh, since levels and thresholds depend on the direction."""
+    sign = -first[0].marker.sign
+    stated = replace(marker, sign=sign, levels=marker.levels[::sign])
+    measured, direction = training.learn(stated, reading)
+    return measured, replace(direction, source="severity")
