@@ -28,8 +28,9 @@ def model(request):
     return sustain(request.param).fit(SIM.data)
 
 
-def assert_same(a, b, exact=True):
-    pd.testing.assert_frame_equal(a.events_, b.events_, check_exact=exact)
+def assert_same(a, b, exact=True, but=()):
+    events = (model.events_.drop(columns=list(but)) for model in (a, b))
+    pd.testing.assert_frame_equal(*events, check_exact=exact)
     np.testing.assert_allclose(
         a.positions_["probability"], b.positions_["probability"], atol=0 if exact else 1e-9
     )
@@ -50,7 +51,7 @@ def test_units_and_sign_change_nothing(model):
     data = SIM.data
     other = data.assign(b0=data["b0"] * 1e6 + 7, b1=-data["b1"] / 1e3, z0=50 - 10 * data["z0"])
     twin = clone(model).fit(other)
-    assert_same(model, twin, exact=False)
+    assert_same(model, twin, exact=False, but=["meaning"])  # which is in the table's units
     pd.testing.assert_frame_equal(twin.predict(other), model.predict(data), atol=1e-6)
     jacobian = data[["b0", "b1", "z0"]].notna().sum() @ np.log([1e6, 1e-3, 10])
     assert twin.log_likelihood_ == pytest.approx(model.log_likelihood_ - jacobian, abs=1e-4)
