@@ -217,7 +217,7 @@ def choose_subtypes(
     2
     """
     table = as_table(data)
-    design = design_of(model, table)
+    design = design_of(model, table, whole=True)
     _check(model, max_subtypes)
     fold_of_row = assign_folds(table, design, folds, model.random_state)
     results = run_tasks(

@@ -105,7 +105,9 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         >>> len(model.events_)
         3
         """
-        self.result_ = self._fit(*self._prepare(X, warn=True))
+        design, cohort = self._prepare(X, warn=True)
+        self._check_whole(design, cohort)
+        self.result_ = self._fit(design, cohort)
         return self
 
     def score_samples(self, X: Table) -> pd.Series:
@@ -392,6 +394,9 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
 
+    def _check_whole(self, design: Design, cohort: Cohort) -> None:
+        """Refuse a cohort that cannot support the model. Its folds and resamples are not asked."""
+
     def _held_out(self, data: Table) -> Floats:
         """[subject]: the log-likelihood by which cross-validation judges the model."""
         return self._log_likelihoods(self._cohort(data))
@@ -485,11 +490,17 @@ def by_row(table: pd.DataFrame, cohort: Cohort, data: Table) -> pd.DataFrame:
 M = TypeVar("M", bound=Model)
 
 
-def design_of(model: Model, data: Table) -> Design:
-    """The kinds, directions, levels and thresholds that `model` would settle on `data`."""
+def design_of(model: Model, data: Table, *, whole: bool = False) -> Design:
+    """The kinds, directions, levels and thresholds that `model` would settle on `data`.
+
+    With `whole`, `data` is all of a cohort about to be fitted in parts, and is checked as by `fit`.
+    """
     if not isinstance(model, Model):
         raise DataError(f"Expected a dpmstat model such as EBM(...), not {type(model).__name__}.")
-    return model._prepare(data)[0]
+    design, cohort = model._prepare(data)
+    if whole:
+        model._check_whole(design, cohort)
+    return design
 
 
 def visit_by_visit(model: M) -> M:

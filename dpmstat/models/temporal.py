@@ -8,9 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dpmstat.arrays import Floats
+from dpmstat.data.checks.worsening import require_worsening
 from dpmstat.data.cohort import Cohort
 from dpmstat.data.prepare.design import Design
 from dpmstat.errors import DataError
+from dpmstat.events.estimate.set_up import without_controls
 from dpmstat.events.fitting import EventFitter, EventOptions
 from dpmstat.events.predict import forecast
 from dpmstat.events.predict.staging import StagedVisits
@@ -280,6 +282,13 @@ class TEBM(EventModel):
         if self.subject is None or self.time is None:
             raise DataError("A timeline needs to know who was seen when: give subject= and time=.")
         return self._reuse()
+
+    def _check_whole(self, design: Design, cohort: Cohort) -> None:
+        fitted = cohort if self.fit_controls else without_controls(cohort)
+        # With no follow-up at all, `_fitter` names that cause.
+        if self.method == "joint" and fitted.n_visits > fitted.n_subjects:
+            either_way = np.array([direction.rests_on_time for direction in design.directions])
+            require_worsening(design.markers, fitted, either_way, str(self.time))
 
     def _fitted_visits(self, cohort: Cohort) -> Cohort:
         return cohort

@@ -194,7 +194,7 @@ class CrossValidation:
         """[fold]: `model` refitted without it. A fold that fails is an error, not a gap."""
         plan = self.plan
         results = run_tasks(
-            partial(_fit_without, self, model, design_of(model, self.table)),
+            partial(_fit_without, self, model, design_of(model, self.table, whole=True)),
             plan.folds,
             seed=plan.seed,
             n_jobs=allowed_jobs(plan.engine, plan.n_jobs),

@@ -37,6 +37,11 @@ class Direction:
         return not self.is_weak or (self.time or 0.0) >= CLEAR
 
     @property
+    def rests_on_time(self) -> bool:
+        """Whether change over time had a say in the direction."""
+        return self.source == "time" or (self.source == "severity" and not self.cases)
+
+    @property
     def is_conflicting(self) -> bool:
         return min(self.cases or 0.0, self.time or 0.0) <= -CLEAR
 
