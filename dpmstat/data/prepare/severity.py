@@ -19,7 +19,7 @@ from dpmstat.data.prepare.training import Measured, Training
 from dpmstat.data.wording import listing
 from dpmstat.errors import DataError
 
-Learned: TypeAlias = tuple[Measured, Direction]
+Oriented: TypeAlias = tuple[Measured, Direction]
 
 FEWEST_CLEAR = 2
 """The markers of clear direction that it takes to overrule cases and controls."""
@@ -29,7 +29,7 @@ CONTRARY = -0.4
 """So low a correlation with severity is more than a shared nuisance, such as head size, gives."""
 
 
-class Agreement(NamedTuple):
+class SeverityCorrelation(NamedTuple):
     """Of a marker, in its present direction, with the cubed rank of severity."""
 
     correlation: float
@@ -38,7 +38,7 @@ class Agreement(NamedTuple):
 
 def learn_markers(
     training: Training, markers: Sequence[Marker], readings: Sequence[Reading]
-) -> list[Learned]:
+) -> list[Oriented]:
     """Learn each marker, and again the other way round where severity overrules its direction."""
     learned = list(map(training.learn, markers, readings))
     directions = [direction for _, direction in learned]
@@ -48,7 +48,7 @@ def learn_markers(
         return learned
     scores = np.column_stack([_scores(m, training.cohort.is_first) for m, _ in learned])
     is_clear = np.array([not d.is_weak and m.values.ndim == 1 for m, d in learned])
-    clear = Severity(scores, is_clear.astype(float))
+    clear = MeanScore(scores, is_clear.astype(float))
     turned = [
         m
         for m in by_cases
@@ -61,8 +61,8 @@ def learn_markers(
     return learned
 
 
-class Severity:
-    """The mean score of some markers: those with a sign of 1 as they are, with -1 reversed."""
+class MeanScore:
+    """Severity, from the markers with a sign of 1 as they are and those with -1 reversed."""
 
     def __init__(self, scores: Floats, signs: Floats) -> None:
         self.scores = scores
@@ -71,10 +71,10 @@ class Severity:
         self._parts, self._counted = np.nan_to_num(scores) * signs, ~np.isnan(scores) * signs**2
         self._total, self._count = self._parts.sum(axis=1), self._counted.sum(axis=1)
 
-    def without(self, markers: list[int]) -> "Severity":
-        return Severity(self.scores, self.signs * ~np.isin(np.arange(len(self.signs)), markers))
+    def without(self, marker: int) -> "MeanScore":
+        return MeanScore(self.scores, self.signs * (np.arange(len(self.signs)) != marker))
 
-    def agreement(self, marker: int) -> Agreement:
+    def agreement(self, marker: int) -> SeverityCorrelation:
         """With the severity that the other markers give; zero where there is none."""
         total, count = self._total - self._parts[:, marker], self._count - self._counted[:, marker]
         severity = pd.Series(total / np.where(count > 0, count, np.nan)).round(9)
@@ -82,23 +82,26 @@ class Severity:
             {"score": self.scores[:, marker], "advanced": severity.rank(pct=True) ** 3}
         ).dropna()
         correlation = float(np.nan_to_num(pairs.corr().to_numpy()[0, 1]))
-        return Agreement(correlation, correlation * np.sqrt(len(pairs)))
+        return SeverityCorrelation(correlation, correlation * np.sqrt(len(pairs)))
 
 
 def _overruled_slopes(
-    clear: Severity, directions: Sequence[Direction], by_time: list[int], names: list[str]
+    clear: MeanScore, directions: Sequence[Direction], by_time: list[int], names: list[str]
 ) -> list[int]:
     """Of the markers that time decided, those to turn. Firm evidence both ways is an error."""
     slopes = np.array([direction.time or 0.0 for direction in directions])
-    found = {m: clear.agreement(m) for m in by_time}
-    if unsettled := [m for m in by_time if max(slopes[m], abs(found[m].statistic)) < CLEAR]:
-        common = Severity(clear.scores, _common_signs(clear.scores, slopes))
-        found |= {m: common.agreement(m) for m in unsettled}
-    needed = np.where(slopes < CLEAR, CLEAR, np.where(slopes < FIRM, 2 * slopes, np.inf))
-    turned = [m for m in by_time if found[m].statistic < -needed[m]]
-    # A marker that is about to be turned must not count against those that were right.
-    firm = clear.without(turned)
-    contrary = [m for m in by_time if m not in turned and _is_contrary(firm.agreement(m))]
+    turned = []
+    # The weakest first, and it then has no say, lest two that disagree both be turned.
+    for m in sorted((m for m in by_time if CLEAR <= slopes[m] < FIRM), key=lambda m: slopes[m]):
+        if clear.agreement(m).statistic < -2 * slopes[m]:
+            turned.append(m)
+            clear = clear.without(m)
+    weak = {m: clear.agreement(m).statistic for m in by_time if slopes[m] < CLEAR}
+    if unsettled := [m for m, statistic in weak.items() if abs(statistic) < CLEAR]:
+        common = MeanScore(clear.scores, _common_signs(clear.scores, slopes))
+        weak |= {m: common.agreement(m).statistic for m in unsettled}
+    turned += [m for m, statistic in weak.items() if statistic <= -CLEAR]
+    contrary = [m for m in by_time if m not in turned and _is_contrary(clear.agreement(m))]
     if contrary:
         raise DataError(
             f"Cannot tell which way is worse for {listing(repr(names[m]) for m in contrary)}: over "
@@ -109,7 +112,7 @@ def _overruled_slopes(
     return turned
 
 
-def _is_contrary(found: Agreement) -> bool:
+def _is_contrary(found: SeverityCorrelation) -> bool:
     return found.correlation <= CONTRARY and found.statistic <= -FIRM
 
 
@@ -132,7 +135,7 @@ def _scores(measured: Measured, visits: Bools) -> Floats:
     return ((values - values.mean()) / values.std()).clip(-4, 4).to_numpy()
 
 
-def _turned(training: Training, marker: Marker, reading: Reading, first: Learned) -> Learned:
+def _turned(training: Training, marker: Marker, reading: Reading, first: Oriented) -> Oriented:
     """Learned afresh, since levels and thresholds depend on the direction."""
     sign = -first[0].marker.sign
     stated = replace(marker, sign=sign, levels=marker.levels[::sign])

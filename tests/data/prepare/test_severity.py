@@ -87,3 +87,13 @@ def test_a_shared_nuisance_does_not_overrule_a_firm_slope():
         data[name] = head + own + slope * data["years"]
     design, _ = prepare(data, "left + right + ventricles", VISITS)
     assert [marker.sign for marker in design.markers] == [-1, -1, 1]
+
+
+def test_of_two_markers_that_disagree_only_the_less_sure_is_turned():
+    data = practised(0)
+    for name, slope in {"a": 0.3, "d": -0.22}.items():
+        own = data[name] - data.groupby("id")[name].transform("mean")
+        data[name] += (slope - np.polyfit(data["years"], own, 1)[0]) * data["years"]
+    design, _ = prepare(data, "a + d", VISITS)
+    assert all(2 < abs(direction.time) < 4 for direction in design.directions)
+    assert [marker.sign for marker in design.markers] == [1, 1]
