@@ -22,7 +22,7 @@ def first_mixture(
     is_case: Bools,
     priors: MarkerPriors,
 ) -> WarpedMixture:
-    """Of observed values. Controls are normal, and cases in the worse part of the values abnormal."""
+    """Controls are normal, and cases in the worse part of the observed values abnormal."""
     warp = straight_warp(marker, values, subject, priors)
     slope = (warp.warped[-1] - warp.warped[0]) / (warp.knots[-1] - warp.knots[0])
 

@@ -53,8 +53,8 @@ class MarkerPriors(NamedTuple):
     spread_ratio_sd: float = 0.35
     """Joint: the SD of the prior on the log of the ratio of the two levels' SDs."""
     least_bend: float = 0.1
-    """Joint: the scale of the half-Cauchy-like prior on how much a warp's log-slope changes at a
-    knot. A marker with Gaussian levels keeps a nearly straight warp."""
+    """Joint: the scale of the prior on how much a warp's log-slope changes at a knot. Its tail is
+    heavy, so a warp bends as far as the data ask, and for Gaussian levels stays nearly straight."""
     subjects_per_piece: int = 40
     """Joint: a warp has knots at quantiles, about so many subjects apart."""
     most_pieces: int = 10
@@ -67,7 +67,7 @@ class MarkerPriors(NamedTuple):
     reading_sd_spread: float = 0.4
     """The SD of the prior on its logarithm."""
     widest_reading_sd: float = 0.6
-    """Its upper bound. With `most_reading_bias`, that keeps the true level the likeliest reading."""
+    """Its upper bound, which with `most_reading_bias` keeps the true level the likeliest."""
     reading_bias_sd: float = 0.25
     """The SD of the prior on the noise's mean at each level."""
     most_reading_bias: float = 0.3

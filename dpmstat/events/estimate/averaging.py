@@ -24,7 +24,7 @@ class JointModel:
 
 
 def posterior_mean(markers: JointMarkers, group: Ints, run: ChainRun, stays: Floats) -> JointModel:
-    """Of draws that share their orders. stays[(time in, jumps from), subtype, stage] are expected."""
+    """Of draws that share their orders, and their mean `SweepRecord.stays`."""
     priors = [draw.parameters.stage_prior.identified(group) for draw in run.draws]
     parameters = run.draws[-1].parameters.with_stage_prior(
         weights=np.mean([each.weights for each in priors], axis=0),
@@ -54,7 +54,9 @@ def _mean_noise(draws: Sequence[JointDraw]) -> Noise | None:
     offset = np.sqrt(np.mean([draw.offset**2 for draw in draws], axis=0))
     passing, lasting = ([getattr(draw, name) for draw in draws] for name in ("passing", "lasting"))
     drift = np.mean([draw.drift for draw in draws], axis=0)
-    noise = Noise(drift=drift, passing=_mean_loadings(passing), lasting=_mean_loadings(lasting), offset=offset)
+    noise = Noise(
+        drift=drift, passing=_mean_loadings(passing), lasting=_mean_loadings(lasting), offset=offset
+    )
     return noise if noise.passing.size or offset.any() else None
 
 

@@ -23,6 +23,8 @@ from dpmstat.arrays import Floats, Ints
 R_HAT_LIMIT = 1.05
 ENOUGH_SAMPLES = 100
 """Chains have converged if no R-hat is above the first, and no effective size below this."""
+DISAGREEMENT = 1.1
+"""Joint chains that end with an R-hat above this are taken to be in different modes."""
 _ROUNDING = 1e-20
 """A smaller variance of normal scores is 0."""
 
@@ -39,8 +41,8 @@ class Mixing(NamedTuple):
 def chain_diagnostics(position: Ints, others: Sequence[Floats]) -> dict[str, float]:
     """The worst diagnostics of the events' positions and of any other quantities.
 
-    position is [chain, draw, subtype, event], and each other [chain, draw]. What never varies has none,
-    so if nothing does they are NaN. `order_changes` counts the draws whose orders differ from
+    position is [chain, draw, subtype, event], and each other [chain, draw]. What never varies has
+    none, so if nothing does they are NaN. `order_changes` counts the draws whose orders differ from
     those of their chain's draw before.
     """
     by_event = np.ascontiguousarray(position.reshape(*position.shape[:2], -1).transpose(2, 0, 1))

@@ -43,7 +43,7 @@ class EventOptions:
     @property
     def rounds_stage(self) -> bool:
         """Whether the stage given to a visit is the one nearest its expected stage."""
-        return self.joint and not self.timed
+        return self.joint
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from dpmstat.arrays import Ints
 from dpmstat.data.cohort import Cohort
 from dpmstat.events.estimate import linking, reporting, search, set_up
 from dpmstat.events.estimate.averaging import JointModel
+from dpmstat.events.estimate.diagnostics import DISAGREEMENT
 from dpmstat.events.estimate.estimator import SMALLER_SHARE, Estimator, EventEstimate
 from dpmstat.events.estimate.joint_chains import WARM_UP, JointSampler, diagnostics_of
 from dpmstat.events.estimate.mcmc import N_CHAINS, PosteriorSamples
@@ -25,7 +27,7 @@ from dpmstat.events.sampler.chain import ChainRun, JointChain, Moves
 from dpmstat.parallel.threads import SeededPool
 
 _WARMED_CHAINS = 8
-"""So many are started, or half as many where nothing is to be sampled; but no more than `n_starts`."""
+"""So many are started, or half as many with `n_samples=0`; but no more than `n_starts`."""
 _KEPT_DRAWS = 64
 
 
@@ -38,6 +40,19 @@ class _Sampled:
     moves: Moves
     serial: JointModel | None
     """Where ties are allowed, the fit before they were."""
+    halves: list[ChainRun]
+    """Where the chains disagree, runs on halves of the cohort."""
+
+    @cached_property
+    def pooled(self) -> ChainRun:
+        """All that the intervals are from. Any halves weigh as much as the whole."""
+        step = len(self.runs) * len(self.runs[0].record.position)
+        step = (
+            max(step // sum(len(run.record.position) for run in self.halves), 1)
+            if self.halves
+            else 1
+        )
+        return ChainRun.joined([*(run.thinned(step) for run in self.runs), *self.halves])
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +74,11 @@ class JointEstimator(Estimator):
             if options.n_samples == 0:
                 yield self._finish(sampler, model, run, None, diagnostics, sampled.serial)
                 continue
-            run, samples = ChainRun.joined(sampled.runs), _samples(sampled)
-            mixing = {"n_samples": samples.n_samples} | diagnostics_of(sampled.runs)
+            run, samples = sampled.pooled, _samples(sampled)
+            mixing = {
+                "n_samples": samples.n_samples,
+                "half_samples": len(sampled.halves),
+            } | diagnostics_of(sampled.runs)
             yield self._finish(sampler, model, run, samples, diagnostics | mixing, sampled.serial)
 
     def refit(self, fit: Parameters, seed: int, rng: np.random.Generator) -> Parameters:
@@ -87,7 +105,7 @@ class JointEstimator(Estimator):
     def _sampled(
         self, sampler: JointSampler, n_samples: int | None
     ) -> Iterator[tuple[SearchResult, _Sampled]]:
-        """For 1, 2, ... subtypes. The search, in which markers are independent, gives the starts."""
+        """For 1, 2, ... subtypes. A search with independent markers gives the starts."""
         options, unlinked = self.options, self.problem.cross_sectional()
         n_kept = 1 if n_samples == 0 else N_CHAINS
         n_warmed = min(options.n_starts, _WARMED_CHAINS // (2 if n_samples == 0 else 1))
@@ -109,8 +127,10 @@ class JointEstimator(Estimator):
             else:
                 most = -(-n_samples // (N_CHAINS * moves.per_sweep)) or 2 * WARM_UP
             runs = sampler.sample(chains, moves, most, until_converged=n_samples is None)
-            smaller = chains[0]
-            yield found, _Sampled(chains, runs, moves, serial)
+            halves, smaller = [], chains[0]
+            if n_samples is None and diagnostics_of(runs)["r_hat"] > DISAGREEMENT:
+                halves = sampler.half_samples(chains, moves, max(most // 8, WARM_UP))
+            yield found, _Sampled(chains, runs, moves, serial, halves)
 
     def _first_chains(
         self, sampler: JointSampler, found: SearchResult, smaller: JointChain | None, count: int
@@ -151,7 +171,7 @@ class JointEstimator(Estimator):
         )
 
     def _reported(self, sampler: JointSampler, sampled: _Sampled) -> tuple[JointModel, ChainRun]:
-        orders = np.concatenate([run.record.position for run in sampled.runs])
+        orders = sampled.pooled.record.position
         position = consensus(self.problem.layout, orders, self.problem.priors)
         return sampler.settled(sampled.chains, sampled.runs, position)
 
@@ -202,11 +222,11 @@ class JointEstimator(Estimator):
 
 def _samples(sampled: _Sampled) -> PosteriorSamples:
     runs = sampled.runs
-    draws = [draw.parameters for run in runs for draw in run.draws]
+    draws = [draw.parameters for draw in sampled.pooled.draws]
     kept = np.linspace(0, len(draws) - 1, min(len(draws), _KEPT_DRAWS)).astype(int)
     trace = np.array([run.record.log_likelihood for run in runs])
     return PosteriorSamples(
-        position=np.array([run.record.position for run in runs]),
+        position=sampled.pooled.record.position[None],
         trace=trace,
         parameters=tuple(draws[i] for i in kept),
         n_samples=trace.size * sampled.moves.per_sweep,

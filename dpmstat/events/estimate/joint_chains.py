@@ -1,8 +1,8 @@
-"""The joint method's estimation: warm chains up from many starts, and run the best until they agree.
+"""The joint method's chains: warm many up, and run the best until they agree.
 
 A chain seldom leaves the mode that it settles in. So more are started than are kept, and they are
 compared by their likelihood, with the factors integrated out. One that is clearly worse than the
-best gives way to a copy of a better one. One that is not stays, and so a rival mode is in the draws.
+best gives way to a copy of a better one. Any other stays, and so a rival mode is in the draws.
 """
 
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ _SEGMENT = 100
 _GROWTH = 1.5
 """Each later one comes after this many times as many."""
 _DRAWS_PER_LOOK = 10
-_BUDGET, _TIMED_BUDGET = 4e9, 8e9
+_BUDGET, _TIMED_BUDGET = 3e9, 5e9
 """The `JointChain.cost` of all chains' sampling, unless they converge sooner."""
 _FEWEST_SWEEPS, _MOST_SWEEPS = 200, 8000
 """Of each chain, whatever that allows."""
@@ -96,7 +96,7 @@ class JointSampler:
         return self.best(chains, n_kept, _CLEARLY_WORSE)
 
     def best(self, chains: list[JointChain], n_kept: int, margin: float) -> list[JointChain]:
-        """So many, the best first, with copies of those in place of any more than `margin` worse."""
+        """So many, the best first. Copies take the place of any more than `margin` worse."""
         scores = self.scores(chains)
         good = [
             chains[i]
@@ -108,7 +108,7 @@ class JointSampler:
         ]
 
     def scores(self, chains: Sequence[JointChain]) -> Floats:
-        """[chain]: the log-likelihood at its means over a brief run. Zeros if all have one order."""
+        """[chain]: the log-likelihood at its means over a brief run; 0 if all have one order."""
         if all(
             np.array_equal(c.work.current.position, chains[0].work.current.position) for c in chains
         ):
@@ -157,6 +157,20 @@ class JointSampler:
             if done >= most or has_converged(diagnostics_of(joined)):
                 return joined
 
+    def half_samples(
+        self, chains: Sequence[JointChain], moves: Moves, n_sweeps: int
+    ) -> list[ChainRun]:
+        """Runs on random halves of the subjects, two from each chain.
+
+        Half the data make lower barriers between modes, and their estimates vary as a bootstrap's
+        do. So these draws spread over the orders that a cohort like this one could have given.
+        """
+        reference = chains[0].draw.parameters
+        halves = [half for chain in chains for half in chain.halves(self.pool.rng())]
+        self.pool.begin("Sampling halves of the cohort", 2 * n_sweeps * len(halves))
+        self.run(halves, n_sweeps, 1, replace(moves, learns_count=False))
+        return [_relabelled_run(run, reference) for run in self.run(halves, n_sweeps, 4, moves)]
+
     def settled(
         self, chains: Sequence[JointChain], runs: Sequence[ChainRun], position: Ints
     ) -> tuple[JointModel, ChainRun]:
@@ -194,9 +208,15 @@ def _relabelled_run(run: ChainRun, reference: Parameters) -> ChainRun:
 
 
 def diagnostics_of(runs: Sequence[ChainRun]) -> dict[str, float]:
-    """The worst over the events' positions and, in a timeline, each subtype's pace."""
+    """The worst over the events' positions and, in a timeline, each subtype's duration.
+
+    Positions are clipped to their 95% interval, since a rare excursion changes nothing reported.
+    """
     position = np.array([run.record.position for run in runs])
-    if runs[0].draws[0].parameters.transitions is None:
-        return chain_diagnostics(position, [])
-    pace = log_duration(np.array([run.record.sojourn for run in runs]), position)
-    return chain_diagnostics(position, list(np.moveaxis(pace, 2, 0)))
+    bounds = np.quantile(position, [0.025, 0.975], axis=(0, 1), method="nearest")
+    durations = []
+    if runs[0].draws[0].parameters.transitions is not None:
+        sojourn = np.array([run.record.sojourn for run in runs])
+        durations = list(np.moveaxis(log_duration(sojourn, position), 2, 0))
+    changes = int(np.diff(position, axis=1).any(axis=(2, 3)).sum())
+    return chain_diagnostics(position.clip(*bounds), durations) | {"order_changes": changes}

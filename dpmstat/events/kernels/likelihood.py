@@ -35,7 +35,7 @@ class OrderPlan(NamedTuple):
     bend: Floats
     """[event]: the change in that slope."""
     precision: Floats
-    """[marker]: of a z-score, by which its feature has been multiplied. The joint sampler sets it."""
+    """[marker]: of a z-score, by which the joint sampler has multiplied its feature."""
     half_square: Floats
     """[marker, stage]: half the squared mean of a z-score, times that."""
     constant: Floats

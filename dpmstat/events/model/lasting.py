@@ -263,7 +263,9 @@ def _forward(
 
 
 @subroutine
-def _let_drift(order: StageCells, time: float, kalman: _KalmanFilter, lattice: _Lattice, v: int) -> None:
+def _let_drift(
+    order: StageCells, time: float, kalman: _KalmanFilter, lattice: _Lattice, v: int
+) -> None:
     """Move the lasting effects of the markers that are abnormal at each node of a visit."""
     for m in range(len(kalman.drift)):
         for node in range(lattice.size[v] if kalman.drift[m] else 0):

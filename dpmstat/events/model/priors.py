@@ -39,7 +39,7 @@ class EventPriors:
     """Subjects added to each subtype where fractions come from the inner stages alone."""
 
     most_factors: int = 4
-    """Of the noise's passing factors, and of its lasting ones. There is one for every two markers."""
+    """Of the noise's passing factors, and of its lasting ones: one for every two markers."""
     least_loading: float = 0.05
     """The scale of the prior on the SD of a factor's loadings: an idle factor's are about this."""
     offset_sd: float = 0.6

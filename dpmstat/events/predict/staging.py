@@ -51,7 +51,7 @@ class StagedVisits:
         subtype, stages = membership.argmax(axis=0), np.arange(self.probability.shape[2])
         within, share = self.probability[subtype, visit], membership[subtype, visit]
         stage = within.argmax(axis=1) if self.path is None else self.path[subtype, visit]
-        if rounded:
+        if rounded and self.path is None:
             stage = np.rint(within @ stages / share).astype(int)
         likelihood = membership / fraction[:, None]
         differ = likelihood.max(axis=0) > priors.equal_fit * likelihood.min(axis=0)

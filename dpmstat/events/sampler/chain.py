@@ -48,6 +48,10 @@ class ChainRun:
         fields = zip(*(run.record for run in runs), strict=True)
         return cls(SweepRecord(*map(np.concatenate, fields)), sum((r.draws for r in runs), ()))
 
+    def thinned(self, step: int) -> Self:
+        """With the record of one sweep in so many."""
+        return replace(self, record=SweepRecord(*(each[::step] for each in self.record)))
+
     def at(self, position: Ints) -> Self:
         """The sweeps and draws that have these orders."""
         kept = (self.record.position == position).all(axis=(1, 2))
@@ -76,7 +80,7 @@ class Moves:
 
 
 class JointChain:
-    """A chain that stands at `start`, with the first guesses of the markers and little correlation."""
+    """A chain at `start`, with the first guesses of the markers and little correlation."""
 
     def __init__(
         self,
@@ -118,6 +122,19 @@ class JointChain:
     def copy(self) -> Self:
         """A chain that goes its own way from here."""
         return deepcopy(self, {id(self._packed): self._packed, id(self._start): self._start})
+
+    def halves(self, rng: np.random.Generator) -> list[Self]:
+        """Two copies, each blind to the subjects that the other sees. Groups are split evenly."""
+        present, block_of = self._blocks.present, self.state.cells.block_of
+        blocks, seats = np.nonzero(present)
+        shuffled = np.lexsort((rng.random(len(blocks)), self._blocks.group[blocks]))
+        halves = [self.copy(), self.copy()]
+        for side, half in enumerate(halves):
+            unseen = shuffled[side::2]
+            half._blocks.present[blocks[unseen], seats[unseen]] = 0
+            seen = half.state.cells.seen.reshape(-1, len(block_of), present.shape[1])
+            seen *= half._blocks.present[block_of]
+        return halves
 
     def run(self, n_draws: int, every: int, moves: Moves, rng: np.random.Generator) -> ChainRun:
         """Make `n_draws` times `every` sweeps."""
@@ -175,4 +192,6 @@ class JointChain:
             effects.loading.copy(), [effects.n_passing, effects.n_factors], axis=1
         )
         values = MarginValues(learned.knots.copy(), learned.mean.copy(), learned.sd.copy())
-        return JointDraw(parameters, values, passing, lasting, np.abs(offset).sum(axis=1), effects.drift.copy())
+        return JointDraw(
+            parameters, values, passing, lasting, np.abs(offset).sum(axis=1), effects.drift.copy()
+        )

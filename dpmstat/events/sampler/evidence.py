@@ -120,7 +120,10 @@ def _over_offset(
     features, n_slabs, sd = target.blocks.features, len(cells.block_of), effects.own[m]
     count, whole, at_level_0, residual = fill(0.0), fill(0.0), fill(0.0), scratch.many_rows
     for slab in range(first, end):
-        mean, seen = added(cells, effects, m, slab, 0, effects.n_factors), load(cells.seen, m * n_slabs + slab)
+        mean, seen = (
+            added(cells, effects, m, slab, 0, effects.n_factors),
+            load(cells.seen, m * n_slabs + slab),
+        )
         for level in range(2):
             point = load(cells.point, (cells.first_row[m] + level) * n_slabs + slab)
             store(residual, 2 * (slab - first) + level, seen * (point - mean))

@@ -198,7 +198,9 @@ def _draw_marker_loadings(
 
 
 @subroutine
-def _draw_drift(cells: Cells, effects: Effects, residual: Floats, m: int, rng: np.random.Generator) -> None:
+def _draw_drift(
+    cells: Cells, effects: Effects, residual: Floats, m: int, rng: np.random.Generator
+) -> None:
     """Under a prior that is half at 0 and half half-normal, by Gibbs on both at once."""
     n_slabs, products, squares = len(cells.block_of), fill(0.0), fill(0.0)
     for slab in range(n_slabs):
@@ -207,7 +209,9 @@ def _draw_drift(cells: Cells, effects: Effects, residual: Floats, m: int, rng: n
         squares += since * since
     sd = 1 / math.sqrt(total(squares) / effects.own[m] ** 2 + effects.drift_sd[m] ** -2)
     z = total(products) / effects.own[m] ** 2 * sd
-    log_odds = z * z / 2 + math.log(math.erfc(-max(z, -30.0) / math.sqrt(2)) * sd / effects.drift_sd[m])
+    log_odds = z * z / 2 + math.log(
+        math.erfc(-max(z, -30.0) / math.sqrt(2)) * sd / effects.drift_sd[m]
+    )
     is_level = z < -30 or rng.random() < 1 / (1 + math.exp(min(log_odds, 100.0)))
     effects.drift[m] = 0.0 if is_level else sd * (z + truncated_normal(-z, abs(z) + UNBOUNDED, rng))
 

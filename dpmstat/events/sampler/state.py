@@ -8,7 +8,7 @@ from dpmstat.markers.priors import MarkerPriors
 
 NO_SCORES, EXACT, COARSE = range(3)
 """How a marker's cells are read. The first is for the user's own likelihoods. A coarse marker's
-ranges are integrated over. An exact marker's few are filled in by a draw, and then taken as exact."""
+ranges are integrated over. An exact marker's are filled in by a draw, and then taken as exact."""
 
 HELD, WARPED, ORDINAL = range(3)
 """Whether a marker's model is given or, if it is learned, its family."""
