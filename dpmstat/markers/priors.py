@@ -50,6 +50,11 @@ class MarkerPriors(NamedTuple):
     """The smallest share of abnormal values in a classic mixture (Firth et al. 2020)."""
     most_weight: float = 0.9
     """The largest."""
+    normal_mean_sd: float = 5.0
+    """Joint: the SD of the vague prior on the normal level's mean. Warped values have mean 0 and
+    SD 1."""
+    normal_spread_sd: float = 1.5
+    """Joint: the same for the log of its SD."""
     spread_ratio_sd: float = 0.35
     """Joint: the SD of the prior on the log of the ratio of the two levels' SDs."""
     least_bend: float = 0.1

@@ -28,8 +28,6 @@ from dpmstat.jit.lanes import WIDTH, load, store
 
 COUNT, PLACE, PLACE_SQUARED, NOISE, PLACE_NOISE = range(5)
 """The sums."""
-_MEAN_SD, _LOG_SD_SD = 5.0, 1.5
-"""The vague priors on the normal level's mean and log-SD. Warped values have mean 0 and SD 1."""
 _ROUNDS = 2
 
 
@@ -221,9 +219,8 @@ def log_prior(margins: Margins, m: int, first: int, end: int) -> float:
     t, degrees = (effect - priors.effect) / priors.effect_sd, priors.effect_degrees
     result = -(degrees + 1) / 2 * math.log(1 + t**2 / degrees) - math.log(pooled_sd)
     result -= 0.5 * (math.log(sd[first + 1] / sd[first]) / priors.spread_ratio_sd) ** 2
-    return (
-        result - 0.5 * (mean[first] / _MEAN_SD) ** 2 - 0.5 * (math.log(sd[first]) / _LOG_SD_SD) ** 2
-    )
+    result -= 0.5 * (mean[first] / priors.normal_mean_sd) ** 2
+    return result - 0.5 * (math.log(sd[first]) / priors.normal_spread_sd) ** 2
 
 
 @subroutine
