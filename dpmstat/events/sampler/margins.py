@@ -139,10 +139,15 @@ def draw_margin(
     m: int,
     rng: np.random.Generator,
 ) -> float:
-    """Redraw a learned marker's model. Returns the log of the warp's Jacobian at exact values."""
+    """Redraw a learned marker's model. Returns the old warp's log-Jacobian at exact values."""
     first, end, own = cells.first_row[m], cells.first_row[m + 1], effects.own[m]
     sums = scratch.sums
     _add_up(cells, margins, effects, paths, scratch, m)
+    log_jacobian = 0.0
+    for piece in range(1, margins.n_knots[m]):
+        if cells.reading[m] == EXACT or not margins.is_coarse[m, piece]:
+            slope = _start_and_rise(margins, m, piece)[1] / margins.width[m, piece]
+            log_jacobian += (sums[0, piece, COUNT] + sums[1, piece, COUNT]) * math.log(slope)
     now = _log_posterior(margins, sums, m, first, end, own)
     for _ in range(_ROUNDS):
         for row in range(first, end):
@@ -152,11 +157,6 @@ def draw_margin(
             now = _step_slope(margins, sums, m, first, knot, own, now, rng)
     if margins.bend[m]:
         _draw_bend(margins, m, rng)
-    log_jacobian = 0.0
-    for piece in range(1, margins.n_knots[m]):
-        if cells.reading[m] == EXACT or not margins.is_coarse[m, piece]:
-            slope = _start_and_rise(margins, m, piece)[1] / margins.width[m, piece]
-            log_jacobian += (sums[0, piece, COUNT] + sums[1, piece, COUNT]) * math.log(slope)
     return log_jacobian
 
 
