@@ -143,6 +143,8 @@ class JointChain:
             target = target._replace(ties=True, log_prior=moves.tie_prior)
         is_serial = moves.tie_prior is None and self.draw.parameters.exists.all()
         learns_count = moves.learns_count and is_serial and transitions is None
+        if not is_serial:  # else each chain would keep the count that it last drew without ties
+            self.work.concentration[0, 1:] = priors.stage_count
         plan = SweepPlan(
             n_moves=moves.n_plain,
             n_refits=moves.n_refits,
