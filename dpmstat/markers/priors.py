@@ -65,7 +65,7 @@ class MarkerPriors(NamedTuple):
     most_pieces: int = 10
     """But they make no more pieces than this."""
     coarse_share: float = 0.04
-    """Joint: a value that makes up this share of a marker's, such as a floor, stands for a range."""
+    """Joint: a value that makes up this share of a marker's, as a floor may, is read as a range."""
     reading_sd: float = 0.39
     """Joint: an ordinal reading is its level plus Gaussian noise, rounded. This is the prior median
     of the noise's SD, at which a tenth of readings are off in each direction."""

@@ -34,12 +34,19 @@ def posterior_mean(markers: JointMarkers, group: Ints, run: ChainRun, stays: Flo
         transitions = parameters.transitions
         if transitions.prior.length is not None:
             lengths = [draw.parameters.required_transitions.typical_sojourn for draw in run.draws]
-            transitions = transitions.with_prior_length(float(np.exp(np.log(lengths).mean())))
+            length = float(np.exp(np.log(lengths).mean()))
+            transitions, stays = transitions.with_prior_length(length), stays.copy()
+            stays[:, :, 1:] += further_stays(run) * np.array([length, 1])[:, None, None]
         parameters = replace(parameters, transitions=transitions.maximised(stays))
     fields = zip(*(draw.margins for draw in run.draws), strict=True)
     margins = MarginValues(*(np.mean(each, axis=0) for each in fields))
     models = markers.models_at(margins, _share_abnormal(parameters, group))
     return JointModel(models, _mean_noise(run.draws), parameters)
+
+
+def further_stays(run: ChainRun) -> float:
+    """The mean of `JointDraw.further_stays`."""
+    return float(np.mean([draw.further_stays for draw in run.draws]))
 
 
 def _share_abnormal(parameters: Parameters, group: Ints) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from dpmstat.arrays import Ints
 from dpmstat.data.cohort import Cohort
 from dpmstat.events.estimate import linking, reporting, search, set_up
-from dpmstat.events.estimate.averaging import JointModel
+from dpmstat.events.estimate.averaging import JointModel, further_stays
 from dpmstat.events.estimate.diagnostics import DISAGREEMENT
 from dpmstat.events.estimate.estimator import SMALLER_SHARE, Estimator, EventEstimate
 from dpmstat.events.estimate.joint_chains import WARM_UP, JointSampler, diagnostics_of
@@ -202,7 +202,7 @@ class JointEstimator(Estimator):
             model.parameters.take(by_size),
         )
         log_likelihood = self._log_likelihood(model)
-        drawn = run.record.sojourn[:, by_size], run.record.position[:, by_size]
+        drawn = run.record.sojourn[:, by_size], run.record.position[:, by_size], further_stays(run)
         return EventEstimate(
             marker_models=model.marker_models,
             noise=model.noise,

@@ -53,11 +53,16 @@ def comparable_sojourns(sojourn: Floats, position: Ints, reference: Ints) -> Flo
 
 
 def posterior_timeline(
-    parameters: Parameters, sojourn: Floats, position: Ints, priors: EventPriors
+    parameters: Parameters,
+    sojourn: Floats,
+    position: Ints,
+    further_stays: float,
+    priors: EventPriors,
 ) -> Timeline:
     """The timeline of `parameters`, with the 95% intervals of draws[draw, subtype, ...].
 
-    Times are compared event by event, and sojourns position by position.
+    Times are compared event by event, and sojourns position by position. The prior gave each stage
+    after the first so many further stays, which do not make it `informed`.
     """
     transitions, own = parameters.required_transitions, parameters.position
     stays = comparable_sojourns(sojourn, position, own)
@@ -70,6 +75,7 @@ def posterior_timeline(
     waits = bounds(np.where(transitions.transient, stays, transitions.sojourn), transitions.sojourn)
     spread = np.ma.log(stays).var(axis=0).filled(np.inf)
     information = 1 / np.maximum(spread, 1e-12) - transitions.prior.paths[1]
+    information[:, 1:] -= further_stays
     return Timeline(
         sojourn=transitions.sojourn,
         sojourn_lower=waits[0],

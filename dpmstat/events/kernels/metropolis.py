@@ -83,7 +83,7 @@ def advance(
 def propose(target: ScoreTarget, work: Workspace, subtype: int, rng: np.random.Generator) -> float:
     """Fill the proposal; return the log of its prior and Hastings ratio, -inf if there is none."""
     now, tried, n_groups = work.current, work.proposal, len(work.concentration)
-    position, stays, length = now.position[subtype], work.sojourn_prior[0], work.sojourn_prior[1]
+    position, stays = now.position[subtype], work.sojourn_prior[0]
     event, stride = int(rng.random() * len(position)), 1 if target.ties else 2
     origin, low, high = slots(target.layout, position, event)
     if target.free_weights:
@@ -120,8 +120,8 @@ def propose(target: ScoreTarget, work: Workspace, subtype: int, rng: np.random.G
             log_odds += carry(old, SOJOURN_COUNTS, whole, origin, slot, last, cut, new)
             if stays:
                 mean, last_before = target.mean_sojourn, last - slot % 2 + origin % 2
-                log_odds += log_prior_excess(new, last, stays, length, mean)
-                log_odds -= log_prior_excess(old, last_before, stays, length, mean)
+                log_odds += log_prior_excess(new, last, work.sojourn_prior, mean)
+                log_odds -= log_prior_excess(old, last_before, work.sojourn_prior, mean)
     return float(log_odds)
 
 

@@ -53,8 +53,8 @@ class Workspace(NamedTuple):
     concentration: Floats
     """[group, 3]: as in `StagePrior`."""
     sojourn_prior: Floats
-    """(stays, length), as in `SojournPrior`, for the joint sampler. With no stays, the prior is the
-    target's exponential."""
+    """For the joint sampler, (stays, length) as in `SojournPrior`, and the further stays of each stage
+    after the first. With no stays, the prior is the target's exponential."""
     scores: SubtypeScores
     """Its lanes hold each subtype's current order, and then each order in the cache."""
     cache: Ints
@@ -92,7 +92,7 @@ def workspace_of(target: ScoreTarget, parameters: Parameters, cached: bool) -> W
         current=_subtype_arrays(parameters),
         proposal=_subtype_arrays(parameters),
         concentration=np.array(parameters.stage_prior.concentration, float, order="C"),
-        sojourn_prior=np.zeros(2),
+        sojourn_prior=np.zeros(3),
         scores=SubtypeScores(
             lanes=lanes.rows((n_subtypes + n_entries) * n_blocks),
             start=np.arange(n_subtypes) * n_blocks,

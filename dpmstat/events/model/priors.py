@@ -55,6 +55,9 @@ class EventPriors:
 
     prior_stays: float = 1.0
     """Each rate is estimated as if so many more stays of the prior length had been seen."""
+    most_prior_stays: float = 10.0
+    """Under "pooled", the joint sampler learns that number for the stages after the first, up to
+    this. The more alike their sojourns are, the more each borrows from the others."""
     shortest_sojourn: float = 1e-4
     """The least mean stay in a stage, in mean gaps between visits."""
     longest_sojourn: float = 1e6

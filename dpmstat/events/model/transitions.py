@@ -154,11 +154,21 @@ def propose_sojourns(sojourn: Floats, last: int, rng: np.random.Generator) -> fl
 
 
 @subroutine
-def log_prior_excess(sojourn: Floats, last: int, stays: float, length: float, mean: float) -> float:
-    """The log-density of the sojourns before `last` under `SojournPrior`, less that as exponentials
-    of this mean. It turns the ratio of a move under the second prior into that under the first."""
-    scale, result = stays * length, last * (math.log(mean) - math.lgamma(stays))
+def log_sojourn_prior(sojourn: Floats, last: int, prior: Floats) -> float:
+    """The joint sampler's log-density of the sojourns before `last`; see `Workspace.sojourn_prior`."""
+    result = 0.0
     for k in range(last):
-        result += stays * math.log(scale / sojourn[k]) - math.log(sojourn[k]) - scale / sojourn[k]
+        stays = prior[0] + (prior[2] if k else 0.0)
+        scaled = stays * prior[1] / sojourn[k]
+        result += stays * math.log(scaled) - scaled - math.log(sojourn[k]) - math.lgamma(stays)
+    return result
+
+
+@subroutine
+def log_prior_excess(sojourn: Floats, last: int, prior: Floats, mean: float) -> float:
+    """That, less their log-density as exponentials of this mean. It turns the ratio of a move under
+    the second prior into that under the first."""
+    result = log_sojourn_prior(sojourn, last, prior) + last * math.log(mean)
+    for k in range(last):
         result += sojourn[k] / mean
     return result

@@ -33,6 +33,8 @@ class JointDraw:
     lasting: Floats
     offset: Floats
     drift: Floats
+    further_stays: float
+    """What the sojourns' prior has learned to add to each stage after the first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +114,7 @@ class JointChain:
         if start.transitions is not None:
             prior = start.transitions.prior
             stays = _VAGUE_STAYS if prior.length is None else prior.stays
-            self.work.sojourn_prior[:] = stays, start.transitions.typical_sojourn
+            self.work.sojourn_prior[:2] = stays, start.transitions.typical_sojourn
         cells, learned, effects, paths, _ = self.state
         if paths.occupancy.shape != start.stage_prior.weights.shape:
             paths = building.empty_paths(cells, self._blocks, start.stage_prior.weights.shape)
@@ -145,6 +147,7 @@ class JointChain:
         learns_count = moves.learns_count and is_serial and transitions is None
         if not is_serial:  # else each chain would keep the count that it last drew without ties
             self.work.concentration[0, 1:] = priors.stage_count
+        has_prior = transitions is not None and transitions.prior.length is not None
         plan = SweepPlan(
             n_moves=moves.n_plain,
             n_refits=moves.n_refits,
@@ -152,6 +155,7 @@ class JointChain:
             most_count=float(priors.most_stage_count if learns_count else priors.stage_count),
             longest_sojourn=np.inf if transitions is None else float(transitions.prior.longest),
             pools_sojourns=self._pools_sojourns,
+            most_stays=float(priors.most_prior_stays * (self._pools_sojourns and has_prior)),
         )
         now, n = self.work.current, n_draws * every
         record = SweepRecord(
@@ -195,5 +199,11 @@ class JointChain:
         )
         values = MarginValues(learned.knots.copy(), learned.mean.copy(), learned.sd.copy())
         return JointDraw(
-            parameters, values, passing, lasting, np.abs(offset).sum(axis=1), effects.drift.copy()
+            parameters,
+            values,
+            passing,
+            lasting,
+            np.abs(offset).sum(axis=1),
+            effects.drift.copy(),
+            float(self.work.sojourn_prior[2]),
         )

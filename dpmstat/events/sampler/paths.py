@@ -18,6 +18,7 @@ from dpmstat.events.kernels.likelihood import (
 )
 from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
 from dpmstat.events.model.stage_prior import counts_of, draw_weights
+from dpmstat.events.model.transitions import log_sojourn_prior
 from dpmstat.events.sampler.gaussian import draw_category, to_odds
 from dpmstat.events.sampler.state import Paths, Scratch
 from dpmstat.jit.kernel import subroutine
@@ -199,13 +200,34 @@ def draw_sojourns(
     for c in range(len(now.position)):
         last = last_stage(now.position[c])
         for k in range(last):
-            time, jumps = stays[0, c, k] + prior_stays * length, stays[1, c, k] + prior_stays
+            worth = prior_stays + (work.sojourn_prior[2] if k else 0.0)
+            time, jumps = stays[0, c, k] + worth * length, stays[1, c, k] + worth
             drawn = time / (rng.standard_gamma(jumps) + 1e-300)
             if shortest <= drawn <= longest:
                 now.sojourn[c, k] = drawn
-            shape, rates = shape + prior_stays, rates + prior_stays / now.sojourn[c, k]
+            shape, rates = shape + worth, rates + worth / now.sojourn[c, k]
         now.sojourn[c, last] = target.mean_sojourn * rng.standard_exponential()
     if pooled:
         drawn = rng.standard_gamma(shape) / rates
         if shortest <= drawn <= longest:
             work.sojourn_prior[1] = drawn
+
+
+@subroutine
+def draw_likeness(work: Workspace, most: float, rng: np.random.Generator) -> None:
+    """A Metropolis step on the stays that the prior gives each stage after the first.
+
+    They say how alike the sojourns are. Their prior is flat in the logarithm, from the first
+    stage's up to `most`.
+    """
+    prior, now = work.sojourn_prior, work.current
+    before, gain = prior[2], 0.0
+    tried = (prior[0] + before) * math.exp(0.7 * rng.standard_normal())
+    if not prior[0] <= tried <= most:
+        return
+    for sign, further in ((-1.0, before), (1.0, tried - prior[0])):
+        prior[2] = further
+        for c in range(len(now.position)):
+            gain += sign * log_sojourn_prior(now.sojourn[c], last_stage(now.position[c]), prior)
+    if -rng.standard_exponential() >= gain:
+        prior[2] = before

@@ -36,6 +36,8 @@ class SweepPlan(NamedTuple):
     longest_sojourn: float
     pools_sojourns: bool
     """Whether the length of the sojourns' prior is learned."""
+    most_stays: float
+    """The bound of `draw_likeness`, which is skipped if this is 0."""
 
 
 class SweepRecord(NamedTuple):
@@ -99,6 +101,8 @@ def _draw_course(
         paths.draw_sojourns(
             target, work, state.paths.stays, plan.longest_sojourn, plan.pools_sojourns, rng
         )
+    if plan.most_stays:
+        paths.draw_likeness(work, plan.most_stays, rng)
 
 
 @subroutine
