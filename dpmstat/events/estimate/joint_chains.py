@@ -1,6 +1,6 @@
 """The joint method's chains: warm many up, and run the best until they agree.
 
-A chain seldom leaves the mode that it settles in. So more are started than are kept, and they are
+A chain may never leave the mode that it settles in. So more are started than are kept, and they are
 compared by their likelihood, with the factors integrated out. One that is clearly worse than the
 best gives way to a copy of a better one. Any other stays, and so a rival mode is in the draws.
 """
@@ -40,8 +40,9 @@ _BUDGET, _TIMED_BUDGET = 3e9, 5e9
 """The `JointChain.cost` of all chains' sampling, unless they converge sooner."""
 _FEWEST_SWEEPS, _MOST_SWEEPS = 200, 8000
 """Of each chain, whatever that allows."""
-_CLEARLY_WORSE = 10.0
-"""In log-likelihood."""
+_CLEARLY_WORSE = 3.0
+"""In standard errors of the difference in log-likelihood, by its spread over subjects (Vuong 1989).
+Another cohort might prefer a mode that is worse by less, however many nats that is."""
 _BRIEF_RUN, _FINAL_RUN = 24, 200
 """Sweeps at fixed orders: to judge a chain; and at least, for the reported means."""
 
@@ -91,44 +92,33 @@ class JointSampler:
         moves = replace(self.moves(chains[0].draw.parameters, ties=False), learns_count=False)
         self.pool.begin("Warming up", WARM_UP * (len(chains) + n_kept))
         self.run(chains, WARM_UP, 1, moves)
-        chains = self.best(chains, n_kept, 2 * _CLEARLY_WORSE)
+        chains = self.best(chains, n_kept)
         self.run(chains, WARM_UP, 1, replace(moves, learns_count=True))
-        return self.best(chains, n_kept, _CLEARLY_WORSE)
+        return self.best(chains, n_kept)
 
-    def best(self, chains: list[JointChain], n_kept: int, margin: float) -> list[JointChain]:
-        """So many, the best first. Copies take the place of any more than `margin` worse."""
-        scores = self.scores(chains)
-        good = [
-            chains[i]
-            for i in np.argsort(-scores, kind="stable")
-            if scores[i] >= scores.max() - margin
-        ]
-        return good[:n_kept] + [
-            each.copy() for each in islice(cycle(good), max(n_kept - len(good), 0))
-        ]
+    def best(self, chains: list[JointChain], n_kept: int) -> list[JointChain]:
+        """So many, the best first. Copies take the place of any that are clearly worse."""
+        first = chains[0].work.current.position
+        if any(not np.array_equal(each.work.current.position, first) for each in chains):
+            scores = np.array(self.pool.map(self._log_likelihoods, chains))
+            scores = scores[:, np.isfinite(scores).all(axis=0)]
+            ranked = np.argsort(-scores.sum(axis=1), kind="stable")
+            losses = scores[ranked[0]] - scores
+            is_rival = losses.sum(axis=1) <= _CLEARLY_WORSE * np.sqrt((losses**2).sum(axis=1))
+            chains = [chains[i] for i in ranked if is_rival[i]]
+        copies = islice(cycle(chains), max(n_kept - len(chains), 0))
+        return chains[:n_kept] + [each.copy() for each in copies]
 
-    def scores(self, chains: Sequence[JointChain]) -> Floats:
-        """[chain]: the log-likelihood at its means over a brief run; 0 if all have one order."""
-        if all(
-            np.array_equal(c.work.current.position, chains[0].work.current.position) for c in chains
-        ):
-            return np.zeros(len(chains))
-
-        def score(chain: JointChain, rng: np.random.Generator) -> float:
-            run = chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng)
-            return self.log_likelihood(self.mean_of(run))
-
-        return np.array(self.pool.map(score, chains))
+    def _log_likelihoods(self, chain: JointChain, rng: np.random.Generator) -> Floats:
+        """[subject]: given their group, at the chain's means over a brief run."""
+        model = self.mean_of(chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng))
+        arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
+        return log_likelihoods(*arguments, self.problem.features.group, rough=True)
 
     def mean_of(self, run: ChainRun) -> JointModel:
         """Of a run at fixed orders."""
         group = self.problem.features.group
         return posterior_mean(self.markers, group, run, run.record.stays.mean(axis=0))
-
-    def log_likelihood(self, model: JointModel) -> float:
-        """Given each subject's group."""
-        arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
-        return float(log_likelihoods(*arguments, self.problem.features.group, rough=True).sum())
 
     def sample(
         self,
