@@ -59,6 +59,13 @@ class Marker:
         return self.merged_range is not None or self.other_checksum is not None
 
     @property
+    def is_learned(self) -> bool:
+        """Whether the formula leaves some of its likelihood to the data."""
+        if self.kind == "ordinal":
+            return self.accuracy is None
+        return self.kind in ("auto", "gmm", "kde") and not (self.normal and self.abnormal)
+
+    @property
     def n_events(self) -> int:
         return len(self.at) or max(len(self.levels) - 1, 1)
 

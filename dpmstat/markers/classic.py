@@ -7,20 +7,19 @@ import numpy as np
 
 from dpmstat.arrays import Bools, Floats
 from dpmstat.data.cohort import Cohort, Marker
+from dpmstat.data.limits import LEAST_CELL, SMALLEST_COARSENED
 from dpmstat.errors import DataError
 from dpmstat.jit.kernel import kernel
-from dpmstat.markers.binned import Binned, is_learned
+from dpmstat.markers.binned import Binned
 from dpmstat.markers.marker_models import (
     GaussianMixture,
     Given,
-    KernelMixture,
     MarkerModel,
     Ordinal,
     ZScore,
     log_normal,
 )
 from dpmstat.markers.priors import MarkerPriors
-from dpmstat.markers.smoothing import GAUSSIAN
 
 MOST_ROUNDS = 5000
 """Of a mixture's EM. One that uses them all is marked as not converged."""
@@ -49,7 +48,7 @@ def classic_models(
     """Every marker's classic model."""
     return tuple(
         _mixture(marker, values[cohort.is_control], values[cohort.is_case], priors)
-        if is_learned(marker) and marker.kind != "ordinal"
+        if marker.is_learned and marker.kind != "ordinal"
         else stated_model(marker, priors)
         for marker, values in zip(markers, cohort.values, strict=True)
     )
@@ -64,30 +63,32 @@ def _mixture(marker: Marker, controls: Floats, cases: Floats, priors: MarkerPrio
                 f"mixture needs {priors.fewest_labelled}. Name the groups with diagnosis=, "
                 'control= and case=, drop the marker, or use method="joint".'
             )
-    binned = Binned.of(marker, np.concatenate([controls, cases]), priors)
+    binned = Binned(marker, np.concatenate([controls, cases]), priors)
     is_case = np.arange(len(binned.values)) >= len(controls)
-    if binned.family == GAUSSIAN:
-        gaussians, abnormal = _constrained_gaussians(binned, is_case)
-        levels = np.array([1 - abnormal, abnormal])
-        binned = binned.chosen(levels)
-        if binned.family == GAUSSIAN:
-            if binned.rests_on_few(levels):
-                return _constrained_gaussians(binned.top_coded(), is_case)[0]
-            return gaussians
-    return _kernel_mixture(binned, is_case)
+    is_small = len(is_case) < SMALLEST_COARSENED  # a KDE would be a bump at each one's value
+    if marker.kind == "kde" and not is_small:
+        return _kernel_mixture(binned, is_case)
+    gaussians, abnormal = _constrained_gaussians(binned, is_case)
+    levels = np.array([1 - abnormal, abnormal])
+    if marker.kind == "auto" and not is_small and not binned.is_gaussian(levels):
+        return _kernel_mixture(binned, is_case)
+    if levels.sum(axis=1).min() < LEAST_CELL:  # a component would follow a few subjects
+        return _constrained_gaussians(binned.top_coded(), is_case)[0]
+    return gaussians
 
 
 def _constrained_gaussians(binned: Binned, is_case: Bools) -> tuple[GaussianMixture, Floats]:
     """Each component is no wider than its group, and its mean no less extreme."""
-    x, smoother, priors = binned.fenced, binned.smoother, binned.priors
-    floor = smoother.least_sd
+    x, grid, floor, priors = binned.fenced, binned.grid, binned.least_sd, binned.priors
     parts = np.array(
         [(x[group].mean(), max(x[group].std(), floor)) for group in (~is_case, is_case)]
     )
     low = np.array([(-np.inf, floor), (parts[1, 0], floor)])
     high = np.array([parts[0], (np.inf, parts[1, 1])])
-    for each in (parts, low, high):  # a stated component's bounds leave it no room
-        each[smoother.is_stated] = smoother.stated[smoother.is_stated]
+    for level, stated in enumerate((binned.marker.normal, binned.marker.abnormal)):
+        if stated:  # its bounds leave it no room
+            mean, sd = grid.standard(np.array(stated[0])), stated[1] / abs(grid.scale)
+            parts[level] = low[level] = high[level] = mean, sd
     # Beside the papers' start, one for each component being rare, which that start can miss.
     ends, spread = np.quantile(x, [0.05, 0.95]), parts[:, 1].min()
     starts = [
@@ -168,18 +169,16 @@ def _kernel_mixture(binned: Binned, is_case: Bools) -> MarkerModel:
     normal = healthy[is_case].mean() / healthy[~is_case].mean()
     weight = np.clip(1 - normal, binned.priors.least_weight, binned.priors.most_weight)
     scott = binned.codes.std() * len(is_case) ** -0.2
-    binned = replace(binned, bandwidth=max(float(scott), binned.priors.least_bandwidth))
+    bandwidth = max(float(scott), binned.priors.least_bandwidth)
     labelled = binned.counts(np.array([~is_case, is_case], float))
     chance = np.ones(labelled.shape[1])
     for _ in range(MOST_ROUNDS):
-        table = binned.table(
-            np.array([labelled[0] + labelled[1] * (1 - chance), labelled[1] * chance])
-        )
+        counts = np.array([labelled[0] + labelled[1] * (1 - chance), labelled[1] * chance])
+        table = binned.table(counts, bandwidth)
         odds = np.exp(table[1] - table[0]) * weight / (1 - weight)
         chance, before = odds / (1 + odds), chance
         if converged := bool(np.abs(chance - before).max() < 1e-3):
             break
     abnormal = is_case * chance[binned.codes]
-    model = binned.fitted_model(np.array([1 - abnormal, abnormal]))
-    assert isinstance(model, KernelMixture)
+    model = binned.kernels(np.array([1 - abnormal, abnormal]), bandwidth)
     return replace(model, converged=converged)

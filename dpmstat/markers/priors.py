@@ -14,20 +14,15 @@ class MarkerPriors(NamedTuple):
     """
 
     effect: float = 2.0
-    """Abnormal is expected this many SDs from normal: the rarer level gets one subject there."""
+    """Abnormal is expected this many SDs from normal. A KDE's rarer level gets a subject there."""
     effect_sd: float = 1.0
-    """The scale of the prior on that distance."""
+    """Joint: the scale of the prior on that distance."""
     effect_degrees: float = 4.0
-    """Where the distance is integrated out, its prior is Student's t with these degrees of
-    freedom, to allow very clean markers."""
-    shared_variance: float = 4.0
-    """Subjects' worth of the two levels' common variance in each one's own."""
+    """That prior is Student's t with these degrees of freedom, to allow very clean markers."""
     level_count: float = 0.5
-    """Subjects added to each of the two levels where the share that is abnormal is estimated."""
+    """Subjects added to each of the two levels of a KDE, for the share that is abnormal."""
     ordinal_decay: float = math.log(9.0)
-    """The prior mean of the fall in log-probability with each level that a reading is off."""
-    ordinal_precision: float = 0.5
-    """The precision of the Gaussian prior on that fall."""
+    """Classic: the fall in log-probability with each level that a reading is off."""
     stray_subjects: float = 0.5
     """The most subjects of the wrong level that a KDE is given at each end, to keep odds finite."""
     thin_subjects: float = 1.0
@@ -65,7 +60,7 @@ class MarkerPriors(NamedTuple):
     most_pieces: int = 10
     """But they make no more pieces than this."""
     coarse_share: float = 0.04
-    """Joint: a value that makes up this share of a marker's, such as a floor, stands for a range."""
+    """Joint: a value that is this share of a marker's, such as a floor, stands for a range."""
     reading_sd: float = 0.39
     """Joint: an ordinal reading is its level plus Gaussian noise, rounded. This is the prior median
     of the noise's SD, at which a tenth of readings are off in each direction."""

@@ -17,7 +17,6 @@ from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.model.stage_prior import CrossSectionalStagePrior, UniformStagePrior
 from dpmstat.events.sampler.building import JointMarkers
-from dpmstat.markers.binned import is_learned
 from dpmstat.markers.classic import stated_model
 from dpmstat.markers.first_guess import first_mixture
 from dpmstat.markers.marker_models import MarkerModel
@@ -58,7 +57,7 @@ def joint(
     those of the first guesses."""
     if not fit_controls:
         cohort = _controls_for_markers_only(markers, cohort)
-    learned = tuple(reused is None and is_learned(marker) for marker in markers)
+    learned = tuple(reused is None and marker.is_learned for marker in markers)
     models = reused or tuple(
         _first_guess(marker, values, seen, cohort, priors)
         for marker, values, seen in zip(markers, cohort.values, cohort.observed, strict=True)
@@ -77,7 +76,7 @@ def joint(
 def _first_guess(
     marker: Marker, values: Floats, seen: Bools, cohort: Cohort, priors: EventPriors
 ) -> MarkerModel:
-    if marker.kind == "ordinal" or not is_learned(marker):
+    if marker.kind == "ordinal" or not marker.is_learned:
         return stated_model(marker, priors.markers)
     is_control = (groups(cohort) == CONTROLS)[cohort.subject_of]
     return first_mixture(
@@ -104,7 +103,7 @@ def _controls_for_markers_only(markers: tuple[Marker, ...], cohort: Cohort) -> C
     is_other = (groups(cohort) != CONTROLS)[cohort.subject_of]
     cohort = cohort.select_visits(cohort.is_control | is_other)
     values = tuple(
-        column if is_learned(marker) else np.where(cohort.is_control, np.nan, column.T).T
+        column if marker.is_learned else np.where(cohort.is_control, np.nan, column.T).T
         for marker, column in zip(markers, cohort.values, strict=True)
     )
     return replace(cohort, values=values)
