@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.linalg import expm
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 from scipy.stats import multivariate_normal, norm, qmc
 
 from dpmstat.data.cohort import Cohort, Marker
@@ -27,7 +27,8 @@ THRESHOLDS, TOP = (1.0, 2.0), 3.0
 
 
 def marker(kind, name):
-    """By letter: Gaussian, z-score, likelihoods, ordinal, perfect ordinal, floored, or tailed."""
+    """By letter: Gaussian, z-score, likelihoods, ordinal, perfect ordinal, floored, or tailed;
+    s for a sign, and q for a perfect one."""
     if kind == "g":
         return Marker(name=name, kind="gmm"), GaussianMixture((0, 1), (1.25, 1.2), 0.5, 1, False)
     if kind == "z":
@@ -38,6 +39,9 @@ def marker(kind, name):
         table = np.array([[0.85, 0.12, 0.03], [0.1, 0.8, 0.1], [0.02, 0.13, 0.85]])
         model = Ordinal(table if kind == "o" else np.eye(3))
         return Marker(name=name, kind="ordinal", levels=("0", "1", "2")), model
+    if kind in "sq":
+        model = Ordinal(np.array([[0.9, 0.1], [0.25, 0.75]]) if kind == "s" else np.eye(2))
+        return Marker(name=name, kind="ordinal", levels=("0", "1")), model
     knots = np.array([0.0 if kind == "f" else -2.1, 3.5])
     coarse = np.array([True, False, True])
     warp = Warp(sign=1, knots=knots, warped=knots, is_coarse=coarse, reach=(1.0, 1.0))
@@ -52,8 +56,11 @@ class Truth:
     noise: Noise
 
     @classmethod
-    def random(cls, kinds, rng, subtypes=1, lasts=0.0, timed=False, tied=False, factors=2):
-        """Factors give 2 to 72% of a marker's variance, and `lasts` of all of it stays."""
+    def random(
+        cls, kinds, rng, subtypes=1, lasts=0.0, timed=False, tied=False, factors=2, drift=0.0
+    ):
+        """Factors give 2 to 72% of a marker's variance, and `lasts` of all of it stays. Continuous
+        markers have this `drift`."""
         markers, models = zip(*(marker(k, f"m{m}") for m, k in enumerate(kinds)), strict=True)
         layout, scored = layout_of(markers), np.array([kind != "l" for kind in kinds])
         position = np.array([random_order(layout, rng) for _ in range(subtypes)])
@@ -76,6 +83,7 @@ class Truth:
             passing=np.sqrt(1 - lasts) * loading[0],
             lasting=np.sqrt(lasts) * loading[1][:, : factors if lasts else 0],
             offset=np.sqrt(lasts * (1 - size**2)) * scored,
+            drift=drift * np.isin(list(kinds), list("gft")),
         )
         return cls(markers, models, parameters, noise)
 
@@ -96,6 +104,11 @@ class Truth:
         path = [0, *own, position.max() + 1], [0, *THRESHOLDS, TOP]
         return (np.interp(stages, *path) + np.interp(np.add(stages, 1), *path)) / 2
 
+    def drifted(self, subtype, m, stages, time):
+        """What a marker's score has gained since the first visit at which it was abnormal."""
+        is_abnormal = self.level(subtype, m, stages)[:-1] > 0
+        return self.noise.drift[m] * np.r_[0, np.cumsum(np.diff(time) * is_abnormal)]
+
     def transition(self, subtype, gap):
         n_stages = self.parameters.n_stages[subtype]
         sojourn = self.parameters.transitions.sojourn[subtype, : n_stages - 1]
@@ -114,7 +127,8 @@ class Truth:
                 path.append(rng.choice(len(onward), p=onward))
             scores = (root @ rng.normal(size=len(root))).reshape(n_visits, -1)
             for m, model in enumerate(self.models):
-                values = _values(model, self.level(c, m, path), scores[:, m])
+                score = scores[:, m] + self.drifted(c, m, path, times)
+                values = _values(model, self.level(c, m, path), score)
                 values[rng.random(n_visits) < missing] = np.nan
                 columns[m].append(values)
         visit = np.arange(n * n_visits)
@@ -152,13 +166,14 @@ class Truth:
             for path in combinations_with_replacement(range(n_stages), len(time)):
                 steps = [each[path[t], path[t + 1]] for t, each in enumerate(matrices)]
                 each = [
-                    _cell(model, self.level(c, m, path), columns[m])
+                    cell(model, self.level(c, m, path), columns[m])
                     for m, model in enumerate(self.models)
                 ]
                 low, high, factor = np.transpose(each, (1, 2, 0)).reshape(3, -1)
                 log_p = np.log(entry[path[0]] * np.prod(steps)) + np.nansum(factor)
                 if log_p > -np.inf:
-                    log_p += _log_gaussian(low, high, covariance, points)
+                    mean = np.ravel([self.drifted(c, m, path, time) for m in range(len(each))], "F")
+                    log_p += _log_gaussian(low - mean, high - mean, covariance, points)
                 found.append((c, path, log_p))
         return tuple(np.array(each) for each in zip(*found, strict=True))
 
@@ -194,7 +209,7 @@ def _values(model, level, score):
     return mean + sd * score
 
 
-def _cell(model, level, values):
+def cell(model, level, values):
     """The ends of each score's range, and the log of what turns its likelihood into the value's."""
     none, visit = np.full(len(level), np.nan), np.arange(len(level))
     if isinstance(model, ZScore):
@@ -218,6 +233,12 @@ def _cell(model, level, values):
     )
 
 
+def log_mass(low, high):
+    """Of a standard normal, within these bounds."""
+    low, high = np.where(low > -high, (-high, -low), (low, high))
+    return log_ndtr(high) + np.log(-np.expm1(log_ndtr(low) - log_ndtr(high)))
+
+
 def _log_gaussian(low, high, covariance, points):
     """The density of the exact scores, times the probability of the ranges given them."""
     exact, ranges = np.flatnonzero(low == high), np.flatnonzero(low < high)
@@ -236,11 +257,11 @@ def _log_box(low, high, covariance, points):
     first = np.argsort(ndtr(high / sd) - ndtr(low / sd))
     low, high, root = low[first], high[first], np.linalg.cholesky(covariance[np.ix_(first, first)])
     uniform = qmc.Sobol(len(low), seed=0).random(points).T
-    drawn, log_mass = np.zeros_like(uniform), np.zeros(points)
+    drawn, log_p = np.zeros_like(uniform), np.zeros(points)
     for i in range(len(low)):
         a, b = ((end[i] - root[i, :i] @ drawn[:i]) / root[i, i] for end in (low, high))
         sign = np.where(a > -b, -1, 1)
         a, b = ndtr(sign * a), ndtr(sign * b)
         drawn[i] = sign * ndtri(a + uniform[i] * (b - a)).clip(-37, 37)
-        log_mass += np.log(np.abs(b - a) + 1e-300)
-    return logsumexp(log_mass) - np.log(points)
+        log_p += np.log(np.abs(b - a) + 1e-300)
+    return logsumexp(log_p) - np.log(points)

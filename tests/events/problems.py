@@ -12,8 +12,8 @@ NAMES = ["b0", "o0", "z0", "b1", "z1"]
 
 def set_up(model, data):
     """The problem that an estimator would fit, and its first parameters."""
-    fitter = model._fitter(*model._prepare(data))
-    return fitter.problem, fitter.first_model
+    estimator = model._fitter(*model._prepare(data)).estimator
+    return estimator.problem, estimator.first_model
 
 
 def random_orders(rng, count, ties):

@@ -193,7 +193,8 @@ def let_time_pass(
     """Multiply the odds by exp(elapsed * Q), by uniformisation as in `model.birth_chain`.
 
     If `back`, they are a column and not a row: a function of the later stage becomes its mean given
-    the earlier. Returns the log of the factor exp(-x), which is left out of them.
+    the earlier. Returns the log of the factor exp(-x), which is left out of them. A leap of more
+    stages than the series has terms, which is at least 7, counts as impossible.
     """
     elapsed, max_rate = blocks.elapsed, blocks.max_rate
     odds, fastest, longest = forward.odds, 1e-30, 0.0

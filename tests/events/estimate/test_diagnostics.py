@@ -24,13 +24,13 @@ def test_values_equal_arviz(name):
 
 
 def test_chains_stuck_at_one_order_have_no_diagnostics():
-    found = chain_diagnostics(held(*[[1, 2, 3]] * 4), np.full((4, 100), -7.3))
+    found = chain_diagnostics(held(*[[1, 2, 3]] * 4), [np.full((4, 100), -7.3)])
     assert np.isnan([found["r_hat"], found["effective_samples"]]).all()
     assert found["order_changes"] == 0
 
 
 def test_chains_stuck_at_different_orders_disagree_without_bound():
-    found = chain_diagnostics(held([1, 2, 3], [1, 2, 3], [1, 2, 3], [2, 1, 3]), None)
+    found = chain_diagnostics(held([1, 2, 3], [1, 2, 3], [1, 2, 3], [2, 1, 3]), [])
     assert (found["r_hat"], found["order_changes"]) == (np.inf, 0)
     assert found["effective_samples"] < 8
 
@@ -38,7 +38,7 @@ def test_chains_stuck_at_different_orders_disagree_without_bound():
 def test_the_worst_quantity_is_reported_and_constant_ones_are_passed_over():
     moving, trace = (np.array(ARVIZ[name]["draws"]) for name in ("positions", "one chain wide"))
     position = np.stack([np.full_like(moving, 9), moving], axis=-1)[:, :, None]
-    assert chain_diagnostics(position, trace) == pytest.approx(
+    assert chain_diagnostics(position, [trace]) == pytest.approx(
         {
             "r_hat": ARVIZ["one chain wide"]["r_hat"],
             "effective_samples": ARVIZ["positions"]["ess_bulk"],

@@ -1,7 +1,9 @@
 """The fast likelihood against the exact one."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import logsumexp
 
 import dpmstat as dpm
 from dpmstat import simulate
@@ -22,12 +24,8 @@ from tests.events.problems import (
 
 def error(problem, parameters):
     """Of the fast score, with the terms that it leaves out put back."""
-    features, emissions = problem.features, parameters.emissions
-    tables = zip(emissions.learned.split(emissions.table), features.bins, strict=True)
-    left_out = features.base.sum() + sum(table[0, bins].sum() for table, bins in tables)
-    return abs(
-        fast.score(problem, parameters) + left_out - parameters.log_likelihoods(features).sum()
-    )
+    exact = parameters.log_likelihoods(problem.features).sum()
+    return abs(fast.score(problem, parameters) + problem.features.base.sum() - exact)
 
 
 def test_vector_exponential_and_logarithm():
@@ -66,7 +64,7 @@ def test_linked_visits(gap, ties):
 
 
 @pytest.mark.parametrize("family", [dpm.EBM, dpm.TEBM])
-def test_learned_markers_and_the_weights_of_two_groups(family):
+def test_first_guesses_and_the_weights_of_two_groups(family):
     sim = simulate.visits(150, binary=2, ordinal=1, zscore=1, levels=2, missing=0.1)
     formula = "b0 + ordinal(o0) + zscore(z0, at=c(1, 2), max=4) + kde(b1)"
     problem, first = set_up(family(formula, **sim.roles), sim.data)
@@ -74,6 +72,23 @@ def test_learned_markers_and_the_weights_of_two_groups(family):
     parameters = random_parameters(first, np.array([[1, 2, 3, 4, 5, 6], [4, 1, 3, 2, 3, 1]]), rng)
     if family is dpm.TEBM:
         parameters = with_sojourns(parameters, rng.uniform(0.5, 3, (2, 7)))
-    assert (len(first.emissions.learned), first.stage_prior.n_groups) == (3, 2)
+    assert first.stage_prior.n_groups == 2
     assert error(problem, parameters) < 0.01
     assert error(problem, em.converge(problem.features, parameters, 1, most=2).parameters) < 0.01
+
+
+@pytest.mark.parametrize(("n_markers", "gap"), [(4, 0.1), (6, 0.01), (12, 1), (12, 30)])
+def test_evidence_of_hundreds_of_nats_for_any_stages(n_markers, gap):
+    """Each visit is sure of a random stage, so subjects seem to leap ahead, and to recover."""
+    rng, names = np.random.default_rng(0), [f"m{m}" for m in range(n_markers)]
+    stage, time = rng.integers(n_markers + 1, size=(60, 1)), np.arange(60) % 3 * gap
+    ratio = rng.uniform(100, 300, (60, n_markers)) * np.where(stage > range(n_markers), 1, -1)
+    table = pd.DataFrame(np.exp(ratio), columns=names).assign(id=np.arange(60) // 3, t=time, one=1)
+    formula = " + ".join(f'likelihood(one, {name}, name="{name}")' for name in names)
+    problem, first = set_up(dpm.TEBM(formula, subject="id", time="t", method="classic"), table)
+    sojourn = rng.uniform(1, 3, (1, n_markers + 1))
+    parameters = with_sojourns(first, sojourn)
+    initial, exact = parameters.stage_prior.weights[0, 0], 0.0
+    for own in np.pad(ratio.cumsum(axis=1), ((0, 0), (1, 0))).reshape(20, 3, -1):
+        exact += logsumexp(naive.paths(own, time[:3], initial, sojourn[0, :-1])[1])
+    assert fast.score(problem, parameters) == pytest.approx(exact, abs=0.05)

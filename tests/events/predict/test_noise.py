@@ -55,9 +55,9 @@ def test_one_visit_of_exact_cells_is_exact(kinds, lasts):
     assert errors(truth, cohort).max() < 1e-10
 
 
-@pytest.mark.parametrize("lasts", [0, 0.7])
-def test_linked_visits_equal_enumeration(whole_beam, lasts):
-    truth, cohort = problem("gzlg", 3, 4, subtypes=2, tied=True, lasts=lasts)
+@pytest.mark.parametrize(("lasts", "drift"), [(0, 0), (0.7, 0), (0.7, 0.5)])
+def test_linked_visits_equal_enumeration(whole_beam, lasts, drift):
+    truth, cohort = problem("gzlg", 3, 4, subtypes=2, tied=True, lasts=lasts, drift=drift)
     filtered, smoothed = (staged(truth, cohort, retrospective=r) for r in (False, True))
     for subject, start in enumerate(cohort.starts[:-1]):
         for end in range(start + 1, start + 5):
@@ -106,7 +106,12 @@ def test_noise_without_correlation_changes_nothing(n_visits):
     truth, cohort = problem("gzlotfp", 30, n_visits, subtypes=2)
     plain = staged(replace(truth, noise=None), cohort, retrospective=True)
     for offset in (0, 1e-8):
-        none = Noise(passing=np.zeros((7, 0)), lasting=np.zeros((7, 0)), offset=np.full(7, offset))
+        none = Noise(
+            passing=np.zeros((7, 0)),
+            lasting=np.zeros((7, 0)),
+            offset=np.full(7, offset),
+            drift=np.zeros(7),
+        )
         found = staged(replace(truth, noise=none), cohort, retrospective=True)
         np.testing.assert_allclose(found.log_likelihood, plain.log_likelihood, atol=1e-7)
         np.testing.assert_allclose(found.probability, plain.probability, atol=1e-7)

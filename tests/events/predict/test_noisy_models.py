@@ -77,7 +77,7 @@ def test_a_timeline_predicts_scores_and_forecasts_under_its_noise(timeline):
 def test_a_copy_of_a_marker_is_not_counted_twice():
     model, *_ = case(dpm.EBM, "ggg")
     loading = np.sqrt([[0.95], [0.95], [0]])
-    noise = Noise(passing=loading, lasting=np.zeros((3, 0)), offset=np.zeros(3))
+    noise = Noise(passing=loading, lasting=np.zeros((3, 0)), offset=np.zeros(3), drift=np.zeros(3))
     model.result_ = replace(model.result_, position=np.array([[1, 1, 2]]))
     model.result_ = replace(model.result_, weights=np.array([[1, 1, 1, 0]]) / 3)
     rows = pd.DataFrame({"id": [0, 1], "m0": 2.0, "m1": [np.nan, 2.0], "m2": 0.0})
