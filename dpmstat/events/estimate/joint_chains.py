@@ -108,8 +108,9 @@ class JointSampler:
         ]
 
     def scores(self, chains: Sequence[JointChain]) -> Floats:
-        """[chain]: the log-likelihood at its means over a brief run; 0 if all have one order."""
-        if all(
+        """[chain]: the log-likelihood at its means over a brief run; 0 if all are in one mode."""
+        may_differ_in_pace = self.problem.timed and len(chains[0].work.current.position) > 1
+        if not may_differ_in_pace and all(
             np.array_equal(c.work.current.position, chains[0].work.current.position) for c in chains
         ):
             return np.zeros(len(chains))
