@@ -99,7 +99,8 @@ class JointSampler:
     def best(self, chains: list[JointChain], n_kept: int) -> list[JointChain]:
         """So many, the best first. Copies take the place of any that are clearly worse."""
         first = chains[0].work.current.position
-        if any(not np.array_equal(each.work.current.position, first) for each in chains):
+        may_differ_in_pace = self.problem.timed and len(first) > 1
+        if may_differ_in_pace or any((c.work.current.position != first).any() for c in chains):
             scores = np.array(self.pool.map(self._log_likelihoods, chains))
             scores = scores[:, np.isfinite(scores).all(axis=0)]
             ranked = np.argsort(-scores.sum(axis=1), kind="stable")
