@@ -51,19 +51,15 @@ def straight_warp(marker: Marker, values: Floats, subject: Ints, priors: MarkerP
     grid = Grid.covering(values, marker.sign, priors.fence)
     x = grid.fenced(values, np.inf).round(9)
     distinct, which, counts = np.unique(x, return_inverse=True, return_counts=True)
-    is_common = (counts >= priors.coarse_share * len(x)) & (counts >= LEAST_CELL)
-    if is_common.any():
-        is_common &= disclosure.cell_sizes(which, subject) >= LEAST_CELL
-    between = (distinct[1:] + distinct[:-1]) / 2
-    ends, reach = _outer_knots(x, subject, distinct, is_common)
+    is_rare = disclosure.cell_sizes(which, subject) < LEAST_CELL
+    is_common = (counts >= priors.coarse_share * len(x)) & ~is_rare
+    between = _between(distinct, is_common, is_rare)
+    ends, reach = _outer_knots(x, subject, distinct, between, is_common)
     knots = [*ends, *between[is_common[1:] | is_common[:-1]]]
     n_pieces = min(disclosure.n_subjects(subject) // priors.subjects_per_piece, priors.most_pieces)
     for at in np.searchsorted(counts.cumsum(), len(x) * np.arange(1, n_pieces) / max(n_pieces, 1)):
-        if at < len(between):
-            is_fine = distinct[at + 1] - distinct[at] < 4 * _ROUNDING
-            knot = round(between[at] / _ROUNDING) * _ROUNDING if is_fine else between[at]
-            if np.abs(np.subtract(knots, knot)).min() > _ROUNDING / 2:
-                knots.append(knot)
+        if at < len(between) and np.abs(np.subtract(knots, between[at])).min() > _ROUNDING / 2:
+            knots.append(between[at])
     kept = np.unique(np.clip(knots, *ends))
     is_coarse = np.zeros(len(kept) + 1, bool)
     is_coarse[[0, -1, *np.searchsorted(kept, distinct[is_common])]] = True
@@ -80,8 +76,23 @@ def straight_warp(marker: Marker, values: Floats, subject: Ints, priors: MarkerP
     )
 
 
+def _between(distinct: Floats, is_common: Bools, is_rare: Bools) -> Floats:
+    """[value - 1]: a place for a knot after each distinct value.
+
+    The midpoint would give a rare value away. So it is rounded or, beside a common value, which
+    must keep a piece of its own, its distance from that is rounded to a power of two.
+    """
+    low, high = distinct[:-1], distinct[1:]
+    middle, step = (low + high) / 2, 2 ** np.rint(np.log2((high - low) / 2))
+    return np.select(
+        [~(is_rare[:-1] | is_rare[1:]), is_common[:-1], is_common[1:]],
+        [middle, low + step, high - step],
+        np.rint(middle / _ROUNDING) * _ROUNDING,
+    )
+
+
 def _outer_knots(
-    x: Floats, subject: Ints, distinct: Floats, is_common: Bools
+    x: Floats, subject: Ints, distinct: Floats, between: Floats, is_common: Bools
 ) -> tuple[list[float], list[float]]:
     """The first and last knot, and the reach of the values beyond each.
 
@@ -93,8 +104,8 @@ def _outer_knots(
         inward, common = distinct[::-side], is_common[::-side]
         at = int(np.argmax(common))
         if common[at] and inward[at] == end and at + 2 < len(inward):
-            ends.append(float(inward[at] + inward[at + 1]) / 2)
-            reach.append(abs(float(inward[at + 1] - inward[at])))
+            ends.append(float(between[::-side][at]))
+            reach.append(2 * abs(ends[-1] - end))
         else:
             ends.append(side * float(np.floor(side * end * 8) + 1.5) / 8)
             reach.append(0.5)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import dpmstat as dpm
 from dpmstat.data.limits import LEAST_CELL
@@ -119,23 +119,52 @@ def test_how_extreme_a_handful_are_changes_no_histogram_or_density(name, method,
     model = getattr(dpm, name)(
         "kde(accept(b0)) + ordinal(accept(grade))", method=method, n_samples=0, **QUICK
     )
-    mild, wild = (model.fit(with_person(size, n, "AD")).result_ for size in (1, 3))
+    years = 40 + np.arange(8.0)
+    mild, wild = (model.fit(with_person(size, n, "AD", years=years)).result_ for size in (1, 3))
     for one, other in zip(mild.histograms, wild.histograms, strict=True):
         assert_array_equal(one.edges, other.edges)
         assert_array_equal(one.counts, other.counts)
     assert mild.design.markers == wild.design.markers
-    assert mild.marker_models[0].grid == wild.marker_models[0].grid
-    assert_allclose(mild.marker_models[0].log_pooled, wild.marker_models[0].log_pooled, atol=0.02)
+    one, other = mild.marker_models[0], wild.marker_models[0]
+    if method == "classic":
+        assert one.grid == other.grid
+        assert_allclose(one.log_pooled, other.log_pooled, atol=0.02)
+    else:
+        assert_equal(codec.encode((one, mild.noise)), codec.encode((other, wild.noise)))
 
 
-def test_a_fit_without_the_person_differs_only_where_others_are():
-    model = dpm.EBM("kde(b0)", n_samples=0, **QUICK)
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    "others",
+    [
+        pytest.param(np.r_[np.zeros(60), np.linspace(4, 9, 60)], id="next to a floor"),
+        pytest.param(np.r_[np.linspace(-4, 1, 50), np.linspace(4, 9, 50)], id="at the median"),
+        pytest.param(
+            np.r_[np.linspace(-9, -1, 20), np.zeros(50), np.linspace(4, 9, 50)], id="mode"
+        ),
+    ],
+)
+def test_no_knot_or_reach_gives_a_lone_value_away(others, sign):
+    """Two people trade a little of their values, which leaves the mean and SD almost as they were.
+    A knot halfway to the lone one would move by half as much as they do."""
+    model, warps = dpm.EBM('marker(accept(x), worse="higher")', n_samples=0, n_starts=1), []
+    for shift in (0, 0.002):
+        x = np.r_[others, 2.6 + shift]
+        x[np.abs(others - 4.5).argmin()] -= shift
+        warps.append(model.fit(pd.DataFrame({"x": sign * x})).result_.marker_models[0].warp)
+    assert_allclose(*(np.r_[warp.knots, warp.reach] for warp in warps), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["joint", "classic"])
+def test_a_fit_without_the_person_differs_only_where_others_are(method):
+    model = dpm.EBM("kde(b0)", method=method, n_samples=0, **QUICK)
     absent, present = (model.fit(data).result_ for data in (cohort(), with_person(dx="AD")))
     before, after = absent.histograms[0], present.histograms[0]
     assert after.edges[-1] <= cohort()["b0"].max() + np.diff(after.edges)[0]
     assert after.counts.sum() == before.counts.sum() + 1 and is_coarse(after.counts)
     beyond = np.linspace(cohort()["b0"].max() + 2, 60, 200)
-    assert (np.diff(present.marker_models[0].log_likelihood(beyond)[1]) < 0).all()  # no bump
+    fall = -np.diff(present.marker_models[0].log_likelihood(beyond)[1])
+    assert (fall >= 0).all() and (fall[beyond[1:] > 15] > 0).all()  # no bump
 
 
 @pytest.mark.parametrize("method", ["joint", "classic"])
@@ -143,8 +172,10 @@ def test_no_gaussian_sits_on_one_person(method):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": [*rng.normal(size=99), 11.0], "dx": ["CN"] * 50 + ["AD"] * 50})
     roles = {"diagnosis": "dx", "control": "CN", "case": "AD"}
-    model = dpm.EBM('gmm(x, worse="higher")', method=method, n_samples=0, **roles).fit(data)
-    assert model.result_.marker_models[0].abnormal[0] < 3
+    model = dpm.EBM('gmm(accept(x), worse="higher")', method=method, n_samples=0, **roles)
+    values = np.linspace(-20, 20, 401)
+    abnormal = model.fit(data).result_.marker_models[0].log_likelihood(values)[1]
+    assert np.average(values, weights=np.exp(abnormal)) < 3
 
 
 def coefficients(data, right):
