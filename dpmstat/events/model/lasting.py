@@ -249,7 +249,9 @@ def _forward(
                         n_nodes += 1
             else:
                 _let_drift(order, chain.elapsed[v], kalman, lattice, v - 1)
-                n_nodes = _choose_nodes(chain.matrices[chain.gap[v]], beam, kalman, lattice, v)
+                # A visit's further rows must merge no paths, or their number would matter.
+                here = Beam(beam.splits, beam.tolerance if chain.elapsed[v] else 0.0)
+                n_nodes = _choose_nodes(chain.matrices[chain.gap[v]], here, kalman, lattice, v)
                 _merge_paths(kalman, lattice, v, n_nodes)
             lattice.size[v] = n_nodes
             n_kept = 0 if is_first else n_markers  # the other effects start afresh
