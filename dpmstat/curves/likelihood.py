@@ -12,7 +12,7 @@ import numpy as np
 from numpy import uint64
 
 from dpmstat.arrays import Bools, Floats
-from dpmstat.curves.visits import Cells, CurveVisits
+from dpmstat.curves.visits import CurveCells, CurveVisits
 from dpmstat.jit.kernel import lean_kernel, subroutine
 
 NOISE, OFFSET, DRIFT = range(3)
@@ -22,7 +22,7 @@ _NEGLIGIBLE = -25.0
 _LANES = 8
 
 _Place: TypeAlias = tuple[int, int, float]
-"""One visit's `Cells.first`, `stride` and `along`."""
+"""One visit's `CurveCells.first`, `stride` and `along`."""
 
 
 class Tables(NamedTuple):
@@ -73,14 +73,14 @@ class _Filter(NamedTuple):
     """[subtype + 1, entry]: log-likelihoods, then posteriors; unsplit markers go last."""
 
 
-def score(visits: CurveVisits, cells: Cells, tables: Tables) -> Score:
+def score(visits: CurveVisits, cells: CurveCells, tables: Tables) -> Score:
     """The log-likelihood of all subjects, and its derivatives."""
     curves, _, variances, log_prior = tables
     slopes = Score(0.0, 0.0, *map(np.zeros_like, (curves, variances, log_prior)))
     return Score(*_score(visits, cells, tables, _room(visits, tables), slopes), *slopes[2:])
 
 
-def follow(visits: CurveVisits, cells: Cells, tables: Tables) -> Filtered:
+def follow(visits: CurveVisits, cells: CurveCells, tables: Tables) -> Filtered:
     """Filter each subject's visits in order of time."""
     series, states = (visits.n_subjects, len(visits.values)), tables.log_prior.shape
     found = Filtered(
@@ -104,7 +104,7 @@ def _room(visits: CurveVisits, tables: Tables) -> _Filter:
 
 @lean_kernel
 def _score(
-    visits: CurveVisits, cells: Cells, tables: Tables, room: _Filter, slopes: Score
+    visits: CurveVisits, cells: CurveCells, tables: Tables, room: _Filter, slopes: Score
 ) -> tuple[float, float]:
     """Add to the arrays of `slopes`; give the log-likelihood and its derivative by the speed."""
     (n_subtypes, n_entries), split = tables.log_prior.shape, tables.split
@@ -136,7 +136,7 @@ def _score(
 
 @lean_kernel
 def _follow(
-    visits: CurveVisits, cells: Cells, tables: Tables, room: _Filter, found: Filtered
+    visits: CurveVisits, cells: CurveCells, tables: Tables, room: _Filter, found: Filtered
 ) -> None:
     n_subtypes, n_entries = tables.log_prior.shape
     for s in range(len(visits.starts) - 1):
@@ -253,7 +253,7 @@ def _window(posterior: Floats) -> tuple[int, int]:
 @subroutine
 def _smooth(
     time: Floats,
-    cells: Cells,
+    cells: CurveCells,
     series: tuple[int, int, int, int],
     posterior: Floats,
     tables: Tables,

@@ -63,7 +63,7 @@ class CurveVisits(NamedTuple):
             yield self.take(subjects)
 
 
-class Cells(NamedTuple):
+class CurveCells(NamedTuple):
     """Each visit's three nearest nodes, for a subject who entered at 0.
 
     A quadratic B-spline joins them, so the likelihood is smooth in the speed. For the g-th possible
@@ -98,14 +98,14 @@ class Lattice:
         cells = self.low * _STEPS + np.arange(self._width)
         return np.ravel(cells + (np.arange(_PHASES + 2)[:, None] - 0.5) / _PHASES) / _STEPS
 
-    def locate(self, time: Floats, speed: float) -> Cells:
+    def locate(self, time: Floats, speed: float) -> CurveCells:
         position = time * speed
         inside = np.minimum(np.maximum(position, self.low), self.high)
         fine = (inside - self.low) * (_STEPS * _PHASES)
         whole = fine.astype(np.int64)
         first = whole % _PHASES * self._width + whole // _PHASES
         gain = time * (inside == position) * (_STEPS * _PHASES)
-        return Cells(first, self._width, fine - whole, gain)
+        return CurveCells(first, self._width, fine - whole, gain)
 
     @property
     def _width(self) -> int:
