@@ -124,6 +124,12 @@ class Warp:
     reach: tuple[float, float]
     """About how far values go below the first knot, and above the last."""
 
+    @property
+    def is_straight(self) -> bool:
+        """Whether it is linear, to rounding."""
+        slope = np.diff(self.warped) / np.diff(self.knots)
+        return bool(np.allclose(slope / slope[0], 1))
+
     def piece(self, values: Floats) -> Ints:
         """[value]: 0 below the first knot."""
         return np.searchsorted(self.knots, self.sign * values)
@@ -170,7 +176,10 @@ class WarpedMixture:
     weight: float
     """The share abnormal."""
 
-    kind: ClassVar[str] = "warped"
+    @property
+    def kind(self) -> str:
+        """Under a straight warp it is a plain Gaussian mixture."""
+        return "gmm" if self.warp.is_straight else "warped"
 
     def score_range(self, values: Floats) -> tuple[Floats, Floats]:
         """[level, value]: the lowest and the highest normal score."""
