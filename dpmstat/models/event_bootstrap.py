@@ -27,7 +27,7 @@ class EventRefitter(Refitter[EventFit]):
     @property
     def design(self) -> Design:
         """In a classic fit, bare markers keep the mixture family that it chose."""
-        if self.fit.settings["method"] == "joint":
+        if self.fit.settings["method"] == "joint" or self.fit.settings["markers"]:
             return self.fit.design
         pairs = zip(self.fit.design.markers, self.fit.marker_models, strict=True)
         markers = tuple(

@@ -177,10 +177,11 @@ class EventFit(Fit):
             "misreading": [misreading(model) for model in self.marker_models],
             "shared": 0.0 if self.noise is None else self.noise.predictable_share,
             "lasting": 0.0 if self.noise is None else self.noise.lasting_share,
-            "signal": self.signal,
-            "informative": ~(self.signal < self.signal_needed),
         }
-        return pd.DataFrame(columns)
+        if self.timeline is not None:
+            columns["drift"] = 0.0 if self.noise is None else self.noise.drift
+        informative = ~(self.signal < self.signal_needed)
+        return pd.DataFrame(columns).assign(signal=self.signal, informative=informative)
 
     def correlation_table(self) -> pd.DataFrame:
         """A row for each two markers, both ways round, and for each with itself."""

@@ -26,7 +26,7 @@ _AXES = {
         "label subtype_or_none stage": "stage_counts",
         "label": "labels",
     },
-    "Noise": {"marker passing": "passing", "marker lasting": "lasting", "marker": "offset"},
+    "Noise": {"marker passing": "passing", "marker lasting": "lasting", "marker": "offset drift"},
     "Draws": {
         "draw subtype event": "position",
         "draw subtype": "fractions",
@@ -92,5 +92,5 @@ def _check_shape(name: str, value: Any, axes: list[str], sizes: dict[str, int]) 
 def _check_values(name: str, value: Any, sizes: dict[str, int]) -> None:
     if name == "position" and not ((value >= 1) & (value <= sizes["event"])).all():
         raise Mismatch("a position lies outside the order")
-    if name in ("fractions", "weights", "sojourn") and not (value >= 0).all():
+    if name in ("fractions", "weights", "sojourn", "drift") and not (value >= 0).all():
         raise Mismatch(f"{name} holds a negative or missing value")

@@ -6,7 +6,7 @@ import pytest
 import dpmstat as dpm
 from dpmstat.display.events import findings, methods
 from dpmstat.display.family import summarise
-from dpmstat.events import fitting
+from dpmstat.events.estimate import classic as classic_estimator
 from dpmstat.markers import classic
 from dpmstat.results.base import Resampled
 
@@ -76,7 +76,7 @@ def test_em_that_runs_out_of_rounds_is_recorded(fitted, monkeypatch):
     roles = {"subject": "id", "time": "years", "diagnosis": "dx", "control": "CN", "case": "AD"}
     model = dpm.TEBM("kde(b0) + kde(b1)", method="classic", n_samples=0, n_starts=2, **roles)
     assert model.fit(fitted.data).diagnostics_["converged"]
-    for module in (fitting, classic):
+    for module in (classic_estimator, classic):
         with monkeypatch.context() as patch:
             patch.setattr(module, "MOST_ROUNDS", 1)
             fit = model.fit(fitted.data).result_

@@ -80,6 +80,13 @@ def test_offsets_gaps_outcome_and_conversion():
     assert after.equals(data["true_stage"] >= 3)
 
 
+def test_noise_is_correlated_and_lasting_at_once():
+    data = simulate.visits(5000, binary=1, no_signal=2, correlation=0.6, offsets=0.5).data
+    earlier = data.groupby("id")["n0"].shift()
+    found = [data["n1"].corr(data["n0"]), data["n0"].corr(earlier), data["n1"].corr(earlier)]
+    np.testing.assert_allclose(found, [0.6, 0.5, 0.3], atol=0.04)
+
+
 @pytest.mark.parametrize("draw", [simulate.cohort, simulate.visits])
 def test_a_seed_fixes_the_cohort(draw):
     assert draw(random_state=3).data.equals(draw(random_state=3).data)

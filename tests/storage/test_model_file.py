@@ -162,6 +162,8 @@ def test_sizes_are_refused_before_memory_is_taken(saved, tmp_path):
     [
         ("tebm", ["timeline", "sojourn"], lambda a: a[:, :-1]),
         ("tebm", ["timeline", "sojourn"], lambda a: -a),
+        ("tebm", ["noise", "drift"], lambda a: a[:-1]),
+        ("tebm", ["noise", "drift"], lambda a: a * np.nan),
         ("tebm", ["weights"], lambda a: a[0]),
         ("tebm", ["position"], lambda a: a + 100),
         ("sustain", ["draws", "weights"], lambda a: a[:, :1]),

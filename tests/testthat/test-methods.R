@@ -22,6 +22,7 @@ test_that("a model gives its markers' noise", {
   expect_named(pairs, c("marker", "other", "correlation"))
   expect_equal(pairs$correlation[pairs$marker == pairs$other], rep(1, 3))
   expect_true(all(c("misreading", "shared", "lasting") %in% names(fit$markers)))
+  expect_contains(names(fitted_model("tebm")$markers), "drift")
 })
 
 test_that("predictions take their options, and name their probabilities", {

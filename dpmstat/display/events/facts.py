@@ -38,6 +38,14 @@ def is_sampled(fit: EventFit) -> bool:
     return fit.uncertainty in ("sampler", "bootstrap")
 
 
+def has_posterior_times(fit: EventFit) -> bool:
+    """Whether a timeline's intervals came from the joint sampler, and not from Wald's method.
+
+    A joint timeline in a file of format 1 has Wald's, and does not round its stages.
+    """
+    return fit.timeline is not None and fit.rounds_stage
+
+
 def stage_counts(fit: EventFit, labels: tuple[str, ...]) -> Ints:
     """[stage]: training subjects with one of these labels at the first visit."""
     return np.asarray(fit.stage_counts[np.isin(fit.labels, labels)].sum(axis=(0, 1)))
@@ -68,9 +76,14 @@ def duration(fit: EventFit, order: pd.DataFrame) -> str:
     return f"{length(fit, last['time'])} (95% interval {limits})"
 
 
+def unit(fit: EventFit) -> str:
+    """One unit of time, as in "year" or "unit of age"."""
+    name = fit.design.time_unit
+    singular = name.lower().removesuffix("s")
+    return singular if singular in ("hour", "day", "week", "month", "year") else f"unit of {name}"
+
+
 def length(fit: EventFit, time: float) -> str:
     """A length of time with its unit, as in "2.5 years" or "2.5 units of age"."""
-    unit = fit.design.time_unit
-    plural = unit.lower().removesuffix("s") + "s"
-    is_named = plural in ("hours", "days", "weeks", "months", "years")
-    return f"{number(time)} {plural if is_named else f'units of {unit}'}"
+    noun, space, rest = unit(fit).partition(" ")
+    return f"{number(time)} {noun}s{space}{rest}"

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dpmstat.display import style
+from dpmstat.display.events import facts
 from dpmstat.display.events.parts import label_rows, subtype_panels
+from dpmstat.display.text import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +25,7 @@ _MOST_SHOWN = 60
 
 
 def in_words(fit: EventFit) -> Iterator[str]:
-    """The closest pair of markers, and how much noise lasts."""
+    """The closest pair of markers, how much noise lasts, and the fastest drift."""
     if fit.noise is None:
         return
     names, pairs = [marker.name for marker in fit.design.markers], np.triu(fit.noise.correlation, 1)
@@ -42,6 +44,12 @@ def in_words(fit: EventFit) -> Iterator[str]:
             f"Of a typical marker's noise, {np.median(lasting):.0%} stays with the subject from "
             "visit to visit; the model does not take that part for progression."
         )
+    if fit.noise.drift.any():
+        fastest = fit.noise.drift.argmax()
+        yield (
+            "A marker may go on worsening after its event. The fastest such drift is that of "
+            f"{names[fastest]}, {number(fit.noise.drift[fastest])} SDs per {facts.unit(fit)}."
+        )
 
 
 def method(fit: EventFit) -> Iterator[str]:
@@ -51,6 +59,8 @@ def method(fit: EventFit) -> Iterator[str]:
     yield "Within a stage, markers were correlated through a Gaussian copula with latent factors."
     if fit.noise.lasting_share.any():
         yield "Each subject had a lasting random offset in each marker."
+    if fit.noise.drift.any():
+        yield "After its event, a mixture marker could go on worsening at a steady rate."
 
 
 def is_telling(table: pd.DataFrame) -> bool:

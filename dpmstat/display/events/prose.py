@@ -27,7 +27,7 @@ _REFERENCES = {
 _KINDS = {
     "gmm": "a Gaussian mixture",
     "kde": "a kernel density mixture (Firth et al. 2020)",
-    "warped": "a Gaussian mixture on a monotonically transformed scale",
+    "warped": "a Gaussian mixture on a learned, monotonic transformation of the scale",
     "ordinal": "ordinal levels with misreading",
     "zscore": "piecewise linear z-scores (Young et al. 2018)",
     "likelihood": "likelihoods supplied with the data",
@@ -162,5 +162,9 @@ def _intervals(fit: EventFit) -> Iterator[str]:
     if fit.uncertainty == "sampler":
         steps = count(fit.diagnostics["n_samples"], "Markov chain Monte Carlo step")
         yield f"95% intervals of position come from {steps}."
-    if fit.timeline is not None:
+    if fit.diagnostics.get("half_samples"):
+        yield "As the chains disagreed, draws from random halves of the cohort were pooled in."
+    if facts.has_posterior_times(fit):
+        yield "95% intervals of time are quantiles of the posterior."
+    elif fit.timeline is not None:
         yield "95% intervals of time assume that order, and allow for correlation within subjects."

@@ -29,14 +29,18 @@ _UNCERTAINTY = {
     "none": "none, as the sampler was skipped",
 }
 _MARKER_GUIDE = {
-    "kind": "gmm is a Gaussian mixture, warped one on a smoothly stretched scale, and kde a kernel "
-    "mixture.",
+    "kind": "gmm is a mixture of two Gaussians. warped is one on a scale that is smoothly "
+    "stretched to suit skew, floors and ceilings. kde is a mixture of two kernel densities.",
     "separation": "The chance that a fitted abnormal value is worse than a normal one.",
     "misreading": "How often one value points to another level than the true one.",
-    "shared": "The share of its noise that the other markers' noise predicts, at the same visit.",
-    "lasting": "The share of its noise that stays with the subject from visit to visit.",
     "signal": "The log-likelihood gained by predicting the marker from the stage that the other "
     "markers give. Where it is too small, the marker is not informative.",
+}
+_NOISE_GUIDE = {
+    "shared": "The share of its noise that the other markers' noise predicts, at the same visit.",
+    "lasting": "The share of its noise that stays with the subject from visit to visit.",
+    "drift": "How fast it goes on worsening after its event, in SDs of its abnormal values by "
+    "unit of time.",
 }
 _SMALL_SUBTYPE = 20
 _LEAST_AUC = 0.6
@@ -49,6 +53,7 @@ def summarise(fit: EventFit) -> Summary:
         *(_order(fit, order) for order in facts.orders(fit)),
         *_ties(fit),
         _markers(fit),
+        *_noise(fit),
         account.section(fit.design),
         checks.section([*checks.convergence(fit), *_checks(fit)]),
     ]
@@ -130,7 +135,12 @@ def _time_notes(fit: EventFit, order: pd.DataFrame) -> Iterator[str]:
         "on how many non-progressing subjects were recruited; it is not part of the timeline."
     )
     if order["subtype"].iloc[0] == len(fit.fractions):
-        basis = "are bootstrap (BCa)" if fit.resampled else "are robust by subject, for this order"
+        if fit.resampled:
+            basis = "are bootstrap (BCa)"
+        elif facts.has_posterior_times(fit):
+            basis = "are the posterior's"
+        else:
+            basis = "are robust by subject, for this order"
         yield f"A wait is the mean time since the position before. Intervals of time {basis}."
 
 
@@ -152,16 +162,21 @@ def _ties(fit: EventFit) -> Iterator[Section]:
 
 
 def _markers(fit: EventFit) -> Section:
-    """Without the columns that the model assumes to be 0, or that no marker has."""
-    table = fit.marker_table().round({"misreading": 3, "shared": 3, "lasting": 3, "signal": 1})
-    is_idle = {
-        "misreading": table["misreading"].isna().all(),
-        "shared": fit.noise is None,
-        "lasting": fit.noise is None or not fit.noise.lasting_share.any(),
-    }
-    table = table.drop(columns=[name for name, idle in is_idle.items() if idle])
+    table = fit.marker_table().round({"misreading": 3, "signal": 1})
+    table = table.drop(columns=list(_NOISE_GUIDE), errors="ignore")
+    if table["misreading"].isna().all():
+        table = table.drop(columns="misreading")
     guide = {name: text for name, text in _MARKER_GUIDE.items() if name in table}
-    return Section("Markers", table=table, notes=list(noise.in_words(fit)), guide=guide)
+    return Section("Markers", table=table, guide=guide)
+
+
+def _noise(fit: EventFit) -> Iterator[Section]:
+    """Without the columns that are 0 for every marker."""
+    table = fit.marker_table()
+    guide = {name: text for name, text in _NOISE_GUIDE.items() if np.any(table.get(name, 0))}
+    if guide:
+        table = table[["marker", *guide]].round({"shared": 3, "lasting": 3})
+        yield Section("Noise", table=table, notes=list(noise.in_words(fit)), guide=guide)
 
 
 def _checks(fit: EventFit) -> Iterator[Check]:
