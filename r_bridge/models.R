@@ -6,11 +6,12 @@
 #'
 #' @section Formulas:
 #' Markers go on the left, and covariates, which are regressed out on the controls, on the right:
-#' `log(tau) + kde(mmse) ~ baseline(age) + sex`. Without covariates, write `tau + mmse ~ 1` or
+#' `log(tau) + mmse ~ baseline(age) + sex`. Without covariates, write `tau + mmse ~ 1` or
 #' `~ tau + mmse`. A missing marker never drops a row.
 #'
-#' * `x`, `log(x)`, `I(x / y)`: one event, from a Gaussian or kernel mixture; `gmm(x)` and `kde(x)`
-#'   choose which. A column with two values is ordinal.
+#' * `x`, `log(x)`, `I(x / y)`: one event, from a mixture of two Gaussians on a scale that is
+#'   learned. `gmm(x)` keeps the scale as it is. `kde(x)` is the same as `x`, except that the
+#'   classic method then always uses kernel densities. A column with two values is ordinal.
 #' * `ordinal(x, levels =, cuts =, accuracy =)`: an event for each level above the best. `levels`,
 #'   like those of an ordered factor, run from best to worst.
 #' * `zscore(x, at = c(1, 2, 3), max = 5, mean =, sd =)`: an event for each threshold.
@@ -29,8 +30,8 @@
 #' @param subject,time,diagnosis Names of columns: identifiers, times or dates, and diagnoses.
 #'   With `subject`, `ebm()` and `sustain()` fit each subject's first visit.
 #' @param control,case The labels of controls and of cases. Other labels are simply fitted.
-#' @param method `"joint"` fits all parts of the model together. `"classic"` is the paper's
-#'   estimator.
+#' @param method `"joint"` fits all parts of the model together, with noise that markers share and,
+#'   in a timeline, that lasts. `"classic"` is the paper's estimator.
 #' @param simultaneous Whether events may happen together.
 #' @param order Fix the order and fit the rest: `c("a", "b", "c")`, or `list("a", c("b", "c"))` for
 #'   a simultaneous group. With several subtypes, a list of one such order each.
@@ -40,15 +41,17 @@
 #' @param n_subtypes The number of subtypes, which are numbered from the largest.
 #' @param sojourn_prior `"pooled"` pulls each mean wait weakly toward their pooled mean; a number is
 #'   the prior mean wait; `NULL` is maximum likelihood.
-#' @param n_starts,n_samples Random starts of the search, and proposals of the sampler (0 skips it).
-#'   By default they suit the model.
+#' @param n_starts,n_samples Random starts of the search, and proposals of the sampler. By default
+#'   a joint fit samples until its chains converge, within a budget. `n_samples = 0` gives a quick
+#'   estimate, without intervals for positions.
 #' @param random_state A seed. By default one is drawn from R's stream, so [set.seed()] governs.
 #' @param n_jobs Cores to use; -1 is all. The result does not depend on it.
 #' @param progress Whether to show a progress bar; by default, for long work at the console.
 #' @return A list of class `dpmstat_model`, with the data frames `events`, `markers`, `positions`,
 #'   `ties`, `correlations` and `stages`; `fractions`, `log_likelihood` and `diagnostics`; and
 #'   `submodels`, the fits with fewer subtypes. `events$meaning` gives each event in the table's
-#'   values, such as "grade reaches 4".
+#'   values, such as "grade reaches 4". `markers` has each one's `misreading` rate, the shares of
+#'   its noise that are `shared` and `lasting` and, in a timeline, its `drift` after its event.
 #' @seealso [predict.dpmstat_model()], [dpmstat-methods], [tidy.dpmstat_model()],
 #'   [autoplot.dpmstat()], [bootstrap()], [report()]
 #' @examples

@@ -28,8 +28,9 @@ def demo(out: Annotated[Path, Option(help="The folder to write in.")] = Path("de
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Set aside as wrong")  # Step 2 lists those cells, once.
         model = _timeline(visits, out)
-        _survival(model, visits, out)
-        _trial(model, visits, out)
+        quick = dpm.TEBM(**model.get_params() | {"n_samples": 0})  # Folds need no intervals.
+        _survival(quick, visits, out)
+        _trial(quick, visits, out)
     say(f"\nOpen {out / 'csf.html'}, {out / 'pbc.html'} and {out / 'pbc-trial.html'} in a browser.")
 
 

@@ -42,7 +42,7 @@ class EstimatorOptions:
 @dataclass(frozen=True, kw_only=True)
 class Events:
     simultaneous: Annotated[bool, _model("Let events share a position.", "--simultaneous")] = False
-    n_samples: Annotated[int | None, _model("Steps of the sampler; 0 skips it.")] = None
+    n_samples: Annotated[int | None, _model("Steps of the sampler; 0 for a quick fit.")] = None
     fit_controls: Annotated[bool, _model("Whether controls inform the order too.")] = True
 
 

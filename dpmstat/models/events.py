@@ -39,8 +39,9 @@ class EBM(_CrossSectional):
         The label or labels of cases. Cases against controls show which way each marker worsens.
         Visits with other labels, or none, are fitted too.
     method : {"joint", "classic"}, default "joint"
-        "joint" fits the markers' distributions, the weights of the stages and the order together.
-        "classic" is the papers' estimator, which fits the markers first and then freezes them.
+        "joint" fits the markers' distributions, their correlated noise, the weights of the stages
+        and the order together. "classic" is the papers' estimator, which fits the markers first,
+        freezes them, and takes them to be independent.
     simultaneous : bool, default False
         Whether several events may share a position in the order.
     order : list, optional
@@ -57,8 +58,9 @@ class EBM(_CrossSectional):
     n_starts : int, default 10
         Random starts of the search for the best fit.
     n_samples : int, optional
-        Proposals of the Markov chain that gives the order's uncertainty. By default the number
-        suits the problem; 0 skips sampling, and leaves no intervals for positions.
+        Proposals of the Markov chain that gives the order's uncertainty. By default a joint fit
+        samples until its chains converge, within a budget, and a classic fit takes a number that
+        suits the problem. 0 gives a quick estimate, without intervals for positions.
     random_state : int or None, default 0
         The seed. One seed gives one result, whatever `n_jobs` is.
     n_jobs : int or None, default -1
@@ -90,8 +92,8 @@ class EBM(_CrossSectional):
     submodels_ : list
         The fitted models with one subtype, two, and so on, up to one fewer than this one.
     diagnostics_ : dict
-        How many starts found the best fit, whether EM converged and, after sampling, the effective
-        sample size and R-hat.
+        How many starts found the best fit, whether a classic fit's EM converged and, after
+        sampling, the effective sample size and R-hat.
 
     Examples
     --------
@@ -156,8 +158,9 @@ class SuStaIn(_CrossSectional):
         The label or labels of cases. Cases against controls show which way each marker worsens.
         Visits with other labels, or none, are fitted too.
     method : {"joint", "classic"}, default "joint"
-        "joint" fits the markers' distributions, the weights of the stages and the order together.
-        "classic" is the papers' estimator, which fits the markers first and then freezes them.
+        "joint" fits the markers' distributions, their correlated noise, the weights of the stages
+        and the order together. "classic" is the papers' estimator, which fits the markers first,
+        freezes them, and takes them to be independent.
     simultaneous : bool, default False
         Whether several events may share a position in the order.
     order : list, optional
@@ -174,8 +177,9 @@ class SuStaIn(_CrossSectional):
     n_starts : int, default 25
         Random starts of the search, for each split.
     n_samples : int, optional
-        Proposals of the Markov chain that gives the order's uncertainty. By default the number
-        suits the problem; 0 skips sampling, and leaves no intervals for positions.
+        Proposals of the Markov chain that gives the order's uncertainty. By default a joint fit
+        samples until its chains converge, within a budget, and a classic fit takes a number that
+        suits the problem. 0 gives a quick estimate, without intervals for positions.
     random_state : int or None, default 0
         The seed. One seed gives one result, whatever `n_jobs` is.
     n_jobs : int or None, default -1
@@ -207,8 +211,8 @@ class SuStaIn(_CrossSectional):
     submodels_ : list
         The fitted models with one subtype, two, and so on, up to one fewer than this one.
     diagnostics_ : dict
-        How many starts found the best fit, whether EM converged and, after sampling, the effective
-        sample size and R-hat.
+        How many starts found the best fit, whether a classic fit's EM converged and, after
+        sampling, the effective sample size and R-hat.
 
     Examples
     --------

@@ -26,7 +26,9 @@ class TEBM(EventModel):
     """The temporal event-based model: the order of events, and the time between them.
 
     Stages form a continuous-time Markov chain that only moves forward, seen through noisy markers
-    at each visit (Wijeratne et al. 2023). Each subtype has its own order and pace.
+    at each visit (Wijeratne et al. 2023). Each subtype has its own order and pace. The default
+    method also gives each subject a lasting offset in each marker, and lets a mixture marker go on
+    worsening after its event.
 
     Parameters
     ----------
@@ -50,8 +52,9 @@ class TEBM(EventModel):
         The label or labels of cases. Cases against controls show which way each marker worsens.
         Visits with other labels, or none, are fitted too.
     method : {"joint", "classic"}, default "joint"
-        "joint" fits the markers' distributions, the weights of the stages and the order together.
-        "classic" is the papers' estimator, which fits the markers first and then freezes them.
+        "joint" fits the markers' distributions, their correlated noise, the weights of the stages
+        and the order together. "classic" is the papers' estimator, which fits the markers first,
+        freezes them, and takes them to be independent.
     simultaneous : bool, default False
         Whether several events may share a position in the order.
     order : list, optional
@@ -68,8 +71,9 @@ class TEBM(EventModel):
     n_starts : int, default 24
         Random starts of the search for the best fit.
     n_samples : int, optional
-        Proposals of the Markov chain that gives the order's uncertainty. By default the number
-        suits the problem; 0 skips sampling, and leaves no intervals for positions.
+        Proposals of the Markov chain that gives the order's uncertainty. By default a joint fit
+        samples until its chains converge, within a budget, and a classic fit takes a number that
+        suits the problem. 0 gives a quick estimate, without intervals for positions.
     random_state : int or None, default 0
         The seed. One seed gives one result, whatever `n_jobs` is.
     n_jobs : int or None, default -1
@@ -92,7 +96,8 @@ class TEBM(EventModel):
     markers_ : pandas.DataFrame
         A row for each marker: its `kind`, which way is `worse`, how often it was `observed`, its
         `separation` and `misreading` rate, the shares of its noise that are `shared` with other
-        markers and `lasting`, and whether it is `informative`.
+        markers and `lasting`, its `drift` after its event in SDs by unit of time, and whether it is
+        `informative`.
     correlations_ : pandas.DataFrame
         The `correlation` of each two markers' noise within a stage, both counted towards worse.
     fractions_ : numpy.ndarray
@@ -102,8 +107,8 @@ class TEBM(EventModel):
     submodels_ : list
         The fitted models with one subtype, two, and so on, up to one fewer than this one.
     diagnostics_ : dict
-        How many starts found the best fit, whether EM converged and, after sampling, the effective
-        sample size and R-hat.
+        How many starts found the best fit, whether a classic fit's EM converged and, after
+        sampling, the effective sample size and R-hat.
 
     Examples
     --------
