@@ -34,7 +34,7 @@ The first that applies is the default. \code{"missingness"}, \code{"risk"} and \
 \code{"subject"} and \code{"forecast"} need \code{subject} too.
 \itemize{
 \item \code{\link[=ebm]{ebm()}}, \code{\link[=sustain]{sustain()}}: \code{"positions"}, \code{"ties"}, \code{"trajectories"}, \code{"stages"}, \code{"subtypes"},
-\code{"mixtures"}, \code{"missingness"}, \code{"trace"}.
+\code{"mixtures"}, \code{"correlations"}, \code{"missingness"}, \code{"trace"}.
 \item \code{\link[=tebm]{tebm()}}: \code{"timeline"}, all of the above, \code{"risk"}, \code{"occupancy"} and \code{"subject"}.
 \item \code{\link[=gppm]{gppm()}}, \code{\link[=dpmost]{dpmost()}}: \code{"trajectories"}, \code{"timeline"}, \code{"splits"}, \code{"forecast"}.
 \item \code{\link[=prognosis]{prognosis()}}: \code{"roc"}, \code{"estimates"}. \code{\link[=conversion_age]{conversion_age()}}, \code{\link[=time_to_event]{time_to_event()}}: \code{"predictions"},

@@ -83,8 +83,8 @@ With \code{subject}, \code{ebm()} and \code{sustain()} fit each subject's first 
 
 \item{control, case}{The labels of controls and of cases. Other labels are simply fitted.}
 
-\item{method}{\code{"joint"} fits all parts of the model together. \code{"classic"} is the paper's
-estimator.}
+\item{method}{\code{"joint"} fits all parts of the model together, with noise that markers share and,
+in a timeline, that lasts. \code{"classic"} is the paper's estimator.}
 
 \item{simultaneous}{Whether events may happen together.}
 
@@ -97,8 +97,9 @@ a simultaneous group. With several subtypes, a list of one such order each.}
 
 \item{baseline_window}{Take each marker's first value within this time of the first visit.}
 
-\item{n_starts, n_samples}{Random starts of the search, and proposals of the sampler (0 skips it).
-By default they suit the model.}
+\item{n_starts, n_samples}{Random starts of the search, and proposals of the sampler. By default
+a joint fit samples until its chains converge, within a budget. \code{n_samples = 0} gives a quick
+estimate, without intervals for positions.}
 
 \item{random_state}{A seed. By default one is drawn from R's stream, so \code{\link[=set.seed]{set.seed()}} governs.}
 
@@ -113,8 +114,10 @@ the prior mean wait; \code{NULL} is maximum likelihood.}
 }
 \value{
 A list of class \code{dpmstat_model}, with the data frames \code{events}, \code{markers}, \code{positions},
-\code{ties} and \code{stages}; \code{fractions}, \code{log_likelihood} and \code{diagnostics}; and \code{submodels}, the fits
-with fewer subtypes.
+\code{ties}, \code{correlations} and \code{stages}; \code{fractions}, \code{log_likelihood} and \code{diagnostics}; and
+\code{submodels}, the fits with fewer subtypes. \code{events$meaning} gives each event in the table's
+values, such as "grade reaches 4". \code{markers} has each one's \code{misreading} rate, the shares of
+its noise that are \code{shared} and \code{lasting} and, in a timeline, its \code{drift} after its event.
 }
 \description{
 \code{ebm()} estimates the order in which markers turn abnormal, from one visit a subject (Firth et
@@ -124,11 +127,12 @@ al. 2020; Parker et al. 2022). \code{sustain()} finds subtypes, each with its ow
 \section{Formulas}{
 
 Markers go on the left, and covariates, which are regressed out on the controls, on the right:
-\code{log(tau) + kde(mmse) ~ baseline(age) + sex}. Without covariates, write \code{tau + mmse ~ 1} or
+\code{log(tau) + mmse ~ baseline(age) + sex}. Without covariates, write \code{tau + mmse ~ 1} or
 \code{~ tau + mmse}. A missing marker never drops a row.
 \itemize{
-\item \code{x}, \code{log(x)}, \code{I(x / y)}: one event, from a Gaussian or kernel mixture; \code{gmm(x)} and \code{kde(x)}
-choose which. A column with two values is ordinal.
+\item \code{x}, \code{log(x)}, \code{I(x / y)}: one event, from a mixture of two Gaussians on a scale that is
+learned. \code{gmm(x)} keeps the scale as it is. \code{kde(x)} is the same as \code{x}, except that the
+classic method then always uses kernel densities. A column with two values is ordinal.
 \item \code{ordinal(x, levels =, cuts =, accuracy =)}: an event for each level above the best. \code{levels},
 like those of an ordered factor, run from best to worst.
 \item \code{zscore(x, at = c(1, 2, 3), max = 5, mean =, sd =)}: an event for each threshold.

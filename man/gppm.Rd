@@ -49,8 +49,8 @@ which is all that \code{\link[=choose_subtypes]{choose_subtypes()}}, \code{\link
 
 \item{control, case}{The labels of controls and of cases. Other labels are simply fitted.}
 
-\item{method}{\code{"joint"} fits all parts of the model together. \code{"classic"} is the paper's
-estimator.}
+\item{method}{\code{"joint"} fits all parts of the model together, with noise that markers share and,
+in a timeline, that lasts. \code{"classic"} is the paper's estimator.}
 
 \item{time_shift}{\code{FALSE} takes \code{time} as the disease time.}
 

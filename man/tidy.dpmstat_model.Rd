@@ -19,7 +19,7 @@
 \item{x}{A fitted model, or another dpmstat result.}
 
 \item{what}{Which of a model's tables: \code{"events"}, \code{"markers"} or, for event models,
-\code{"positions"}, \code{"ties"} or \code{"stages"}.}
+\code{"positions"}, \code{"ties"}, \code{"correlations"} or \code{"stages"}.}
 
 \item{...}{Not used.}
 }
