@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.markers.grid import SIZE, Grid
@@ -15,6 +15,8 @@ LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _NEAR_SHARE = 0.99
 """Of the values beyond a warp's last knot, so many lie evenly within its `reach`. The density of
 the rest falls as the square of the distance."""
+_CUTS = 200
+"""Places at which a `WarpedMixture` tries its cut."""
 
 
 def _scores(values: Floats, mean: float, sd: float) -> Floats:
@@ -168,7 +170,11 @@ class Warp:
 @stored_as("WarpedMixture")
 @dataclass(frozen=True, eq=False)
 class WarpedMixture:
-    """Two Gaussians on a warped scale: the binormal model of ROC analysis (Metz et al. 1998)."""
+    """Two Gaussians on a warped scale: the binormal model of ROC analysis (Metz et al. 1998).
+
+    With unequal SDs their ratio turns back in one tail. So beyond a cut the two levels keep their
+    probabilities, but share one shape. That is the ROC curve's concave hull, and is monotone.
+    """
 
     warp: Warp
     parts: Floats
@@ -184,7 +190,7 @@ class WarpedMixture:
     def score_range(self, values: Floats) -> tuple[Floats, Floats]:
         """[level, value]: the lowest and the highest normal score."""
         low, high, _ = self.warp.range(values)
-        return self._standard(low), self._standard(high)
+        return self._scores(low), self._scores(high)
 
     def log_likelihood(self, values: Floats) -> Floats:
         """[level, visit], for observed values."""
@@ -192,7 +198,36 @@ class WarpedMixture:
         coarse, out = low < high, -0.5 * self._standard(low) ** 2
         out -= np.log(self.parts[:, 1:]) + LOG_ROOT_2PI
         out[:, coarse] = log_normal_mass(self._standard(low[coarse]), self._standard(high[coarse]))
+        side, cut = self._cut()
+        held = np.maximum(side * low, side * high) <= side * cut
+        out[:, held] = self._shared(out[:, held], side, cut)
         return np.asarray(out + factor)
+
+    def _cut(self) -> tuple[int, Floats]:
+        """1 if the ratio turns back at the low end, and -1 at the high. And the first place from
+        there, outside the coarse pieces, at which it has passed the ratio of the two tails."""
+        knots, side = self.warp.warped, 1 if self.parts[1, 1] >= self.parts[0, 1] else -1
+        fine = np.linspace(knots[0], knots[-1], _CUTS)
+        cuts = np.union1d(knots, fine[~self.warp.is_coarse[np.searchsorted(knots, fine)]])[::side]
+        z = self._standard(cuts)
+        hazard = -0.5 * z**2 - np.log(self.parts[:, 1:]) - log_ndtr(side * z)
+        return side, np.r_[cuts[side * (hazard[1] - hazard[0]) >= 0], side * np.inf][:1]
+
+    def _shared(self, log_chance: Floats, side: int, cut: Floats) -> Floats:
+        """log_chance[level, ...] beyond the cut, pooled, and split as the whole tail is."""
+        weights, tail = np.log([[1 - self.weight], [self.weight]]), self._log_tail(side, cut)
+        pooled = np.logaddexp(*(weights + log_chance)) - np.logaddexp(*(weights + tail))
+        return np.asarray(tail + pooled)
+
+    def _log_tail(self, side: int, warped: Floats) -> Floats:
+        return np.asarray(log_ndtr(side * self._standard(warped)))
+
+    def _scores(self, warped: Floats) -> Floats:
+        (side, cut), scores = self._cut(), self._standard(warped)
+        held = side * warped < side * cut
+        tail = self._shared(self._log_tail(side, warped[held]), side, cut)
+        scores[:, held] = side * ndtri_exp(np.minimum(tail, -1e-300))
+        return scores
 
     def _standard(self, warped: Floats) -> Floats:
         return np.asarray((warped - self.parts[:, :1]) / self.parts[:, 1:])
