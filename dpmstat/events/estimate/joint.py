@@ -229,5 +229,5 @@ def _samples(sampled: _Sampled) -> PosteriorSamples:
         position=sampled.pooled.record.position[None],
         trace=trace,
         parameters=tuple(draws[i] for i in kept),
-        n_samples=trace.size * sampled.moves.per_sweep,
+        n_samples=sum(run.n_sweeps for run in runs) * sampled.moves.per_sweep,
     )

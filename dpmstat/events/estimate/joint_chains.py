@@ -5,7 +5,7 @@ compared by their likelihood, with the factors integrated out. One that is clear
 best gives way to a copy of a better one. Any other stays, and so a rival mode is in the draws.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
@@ -31,11 +31,13 @@ from dpmstat.parallel.threads import SeededPool
 
 WARM_UP = 100
 """Sweeps in each of the warm-up's two rounds."""
-_SEGMENT = 100
+_FIRST_LOOK = 200
 """The first look at convergence comes after so many sweeps of each chain."""
 _GROWTH = 1.5
 """Each later one comes after this many times as many."""
-_DRAWS_PER_LOOK = 10
+_LONGEST_TURN, _DRAWS_PER_TURN = 1000, 10
+_MOST_KEPT = 8000
+"""Longer chains are thinned to about so many sweeps."""
 _BUDGET, _TIMED_BUDGET = 3e9, 5e9
 """The `JointChain.cost` of all chains' sampling, unless they converge sooner."""
 _FEWEST_SWEEPS, _MOST_SWEEPS = 200, 8000
@@ -131,22 +133,15 @@ class JointSampler:
     ) -> list[ChainRun]:
         """Run each chain for `most` sweeps, or until their orders and pace have converged."""
         self.pool.begin("Sampling", most * len(chains))
-        reference = chains[0].draw.parameters
-        runs: list[list[ChainRun]] = [[] for _ in chains]
-        done, due = 0, _SEGMENT if until_converged else most
-        while True:
-            n_sweeps = min(due, most) - done
-            for own, run in zip(
-                runs, self.run(chains, n_sweeps, min(_DRAWS_PER_LOOK, n_sweeps), moves), strict=True
-            ):
-                own.append(_relabelled_run(run, reference) if relabel else run)
-            done, due, joined = (
-                done + n_sweeps,
-                int(due * _GROWTH),
-                [ChainRun.joined(own) for own in runs],
-            )
-            if done >= most or has_converged(diagnostics_of(joined)):
-                return joined
+        reference, runs = chains[0].draw.parameters, [list[ChainRun]() for _ in chains]
+        step = -(-most // _MOST_KEPT)
+        for n_sweeps, is_look in _turns(most, until_converged):
+            n_draws = min(_DRAWS_PER_TURN, n_sweeps) if step == 1 else 1
+            for own, run in zip(runs, self.run(chains, n_sweeps, n_draws, moves), strict=True):
+                own.append((_relabelled_run(run, reference) if relabel else run).thinned(step))
+            if is_look and has_converged(diagnostics_of([ChainRun.joined(own) for own in runs])):
+                break
+        return [ChainRun.joined(own) for own in runs]
 
     def half_samples(
         self, chains: Sequence[JointChain], moves: Moves, n_sweeps: int
@@ -171,7 +166,7 @@ class JointSampler:
         """
         own = [run.at(position) for run in runs]
         missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
-        if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_LOOK:
+        if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_TURN:
             reference = runs[0].draws[-1].parameters if runs else chains[0].draw.parameters
             ends = [relabelled(chain.draw.parameters, reference) for chain in chains]
             at = nearest(ends, position)
@@ -181,6 +176,16 @@ class JointSampler:
             own.append(chain.run(_FINAL_RUN // 8, 8, Moves(0, 0), rng))
         run = ChainRun.joined(own)
         return self.mean_of(run), run
+
+
+def _turns(most: int, looks: bool) -> Iterator[tuple[int, bool]]:
+    """The sweeps of each turn, and whether to look at convergence after it."""
+    done, due = 0, _FIRST_LOOK
+    while done < most:
+        n_sweeps = min(due, most, done + _LONGEST_TURN) - done
+        done += n_sweeps
+        yield n_sweeps, looks and done == due
+        due = int(due * _GROWTH) if done == due else due
 
 
 def _relabelled_run(run: ChainRun, reference: Parameters) -> ChainRun:
@@ -195,7 +200,7 @@ def _relabelled_run(run: ChainRun, reference: Parameters) -> ChainRun:
         stays=np.take_along_axis(record.stays, matches[:, None], axis=2),
     )
     draws = (replace(d, parameters=relabelled(d.parameters, reference)) for d in run.draws)
-    return ChainRun(record, tuple(draws))
+    return replace(run, record=record, draws=tuple(draws))
 
 
 def diagnostics_of(runs: Sequence[ChainRun]) -> dict[str, float]:

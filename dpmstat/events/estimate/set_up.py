@@ -16,6 +16,7 @@ from dpmstat.events.model.layout import EventLayout, layout_of
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.model.stage_prior import CrossSectionalStagePrior, UniformStagePrior
+from dpmstat.events.sampler.anchor import anchor_of
 from dpmstat.events.sampler.building import JointMarkers
 from dpmstat.markers.classic import stated_model
 from dpmstat.markers.first_guess import first_mixture
@@ -67,7 +68,7 @@ def joint(
     position, concentration = _any_order(layout), _concentration(group, fit_controls, priors)
     stage_prior = CrossSectionalStagePrior.before_data(position, concentration, priors)
     return (
-        JointMarkers(markers, models, learned, cohort),
+        JointMarkers(markers, models, learned, cohort, anchor_of(markers, cohort, priors)),
         replace(features, group=group),
         Parameters(Emissions(layout, position), stage_prior),
     )

@@ -12,6 +12,7 @@ from dpmstat.events.kernels.likelihood import ForwardLanes
 from dpmstat.events.kernels.packing import PackedFeatures, SubjectBlocks, in_lanes
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.sampler import state
+from dpmstat.events.sampler.anchor import Anchor
 from dpmstat.events.sampler.evidence import LATTICE
 from dpmstat.events.sampler.state import Cells, Effects, Margins, Paths, Scratch
 from dpmstat.jit import lanes
@@ -43,6 +44,7 @@ class JointMarkers:
     models: tuple[MarkerModel, ...]
     learned: tuple[bool, ...]
     cohort: Cohort
+    anchor: Anchor | None = None
 
     @property
     def first_row(self) -> Ints:
@@ -168,7 +170,12 @@ def _held_cells(model: MarkerModel, values: Floats) -> Floats:
 
 
 def first_effects(
-    cells: Cells, margins: Margins, follow_up: float, priors: EventPriors, rng: np.random.Generator
+    cells: Cells,
+    margins: Margins,
+    anchor: Anchor | None,
+    follow_up: float,
+    priors: EventPriors,
+    rng: np.random.Generator,
 ) -> Effects:
     """Small random loadings, from which the factors that the data need grow in a few sweeps."""
     timed = follow_up > 0
@@ -191,6 +198,8 @@ def first_effects(
         drift=np.zeros(n_markers),
         drift_sd=(margins.family == state.WARPED) * (priors.drift_sd / follow_up if timed else 0.0),
         since=lanes.rows(len(cells.seen) * timed),
+        anchor=anchor or Anchor(np.zeros(n_markers), np.inf),
+        anchored=np.zeros(n_factors + 1),
         least_loading=priors.least_loading,
         least_own_variance=priors.least_own_variance,
         least_passing_variance=priors.least_passing_variance,

@@ -43,22 +43,27 @@ class ChainRun:
 
     record: SweepRecord
     draws: tuple[JointDraw, ...]
+    n_sweeps: int
+    """How many were made, of which `record` may keep only some."""
 
     @classmethod
     def joined(cls, runs: Sequence[Self]) -> Self:
         """One run after another."""
         fields = zip(*(run.record for run in runs), strict=True)
-        return cls(SweepRecord(*map(np.concatenate, fields)), sum((r.draws for r in runs), ()))
+        draws = tuple(draw for run in runs for draw in run.draws)
+        return cls(SweepRecord(*map(np.concatenate, fields)), draws, sum(r.n_sweeps for r in runs))
 
     def thinned(self, step: int) -> Self:
         """With the record of one sweep in so many."""
-        return replace(self, record=SweepRecord(*(each[::step] for each in self.record)))
+        return replace(self, record=SweepRecord(*(each[::step].copy() for each in self.record)))
 
     def at(self, position: Ints) -> Self:
         """The sweeps and draws that have these orders."""
         kept = (self.record.position == position).all(axis=(1, 2))
         draws = (each for each in self.draws if np.array_equal(each.parameters.position, position))
-        return type(self)(SweepRecord(*(each[kept] for each in self.record)), tuple(draws))
+        return replace(
+            self, record=SweepRecord(*(each[kept] for each in self.record)), draws=tuple(draws)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +103,7 @@ class JointChain:
         cells, learned = markers.arrays(packed, priors)
         spans = np.add.reduceat(self._blocks.elapsed, self._blocks.starts[:-1], dtype=float)
         follow_up = float(spans.sum() / max(np.count_nonzero(spans), 1))
-        effects = building.first_effects(cells, learned, follow_up, priors, rng)
+        effects = building.first_effects(cells, learned, markers.anchor, follow_up, priors, rng)
         paths = building.empty_paths(cells, self._blocks, start.stage_prior.weights.shape)
         scratch = building.scratch_for(cells, learned, effects, paths)
         self.state = ChainState(cells, learned, effects, paths, scratch)
@@ -145,7 +150,7 @@ class JointChain:
             target = target._replace(ties=True, log_prior=moves.tie_prior)
         is_serial = moves.tie_prior is None and self.draw.parameters.exists.all()
         learns_count = moves.learns_count and is_serial and transitions is None
-        if not is_serial:  # else each chain would keep the count that it last drew without ties
+        if not is_serial or not moves.learns_count:  # else it would keep its last draw
             self.work.concentration[0, 1:] = priors.stage_count
         has_prior = transitions is not None and transitions.prior.length is not None
         plan = SweepPlan(
@@ -171,7 +176,7 @@ class JointChain:
                 part = SweepRecord(*(each[low : min(low + turn, end)] for each in record))
                 sweep.run(target, self.work, self.state, plan, rng, part)
             draws.append(self.draw)
-        return ChainRun(record, tuple(draws))
+        return ChainRun(record, tuple(draws), n)
 
     def cost(self, moves: Moves) -> float:
         """The work of a sweep, in about nanoseconds of one core. It depends on sizes alone."""

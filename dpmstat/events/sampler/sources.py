@@ -139,6 +139,13 @@ def draw_loadings(
 ) -> None:
     """Each loading in turn, and then the SD of each factor's loadings, whose prior is inverse gamma
     on one degree of freedom. That switches off a factor which the data do not need."""
+    weight, sums = effects.anchor.weight, effects.anchored
+    sums[-1] = 0.0
+    for f in range(effects.n_factors):
+        sums[f] = 0.0
+        for marker in range(len(weight)):
+            sums[-1] += 2 * sums[f] * weight[marker] * effects.loading[marker, f]
+            sums[f] += weight[marker] * effects.loading[marker, f]
     for marker in range(len(effects.own)):
         if cells.reading[marker] != NO_SCORES:
             _draw_marker_loadings(cells, effects, paths, scratch, marker, rng)
@@ -184,7 +191,12 @@ def _draw_marker_loadings(
                 + (old**2 - new**2) * prior_precision
             )
             gain += residual_squares / variance - new_squares / new_variance
-            if _leaves_enough(effects, m, new_variance) and -2 * rng.standard_exponential() < gain:
+            is_likely = -2 * rng.standard_exponential() < gain
+            if (
+                is_likely
+                and _leaves_enough(effects, m, new_variance)
+                and _keeps_anchor(effects, m, source, old)
+            ):
                 variance, residual_squares = new_variance, new_squares
             else:
                 loading[source] = old
@@ -214,6 +226,20 @@ def _draw_drift(
     )
     is_level = z < -30 or rng.random() < 1 / (1 + math.exp(min(log_odds, 100.0)))
     effects.drift[m] = 0.0 if is_level else sd * (z + truncated_normal(-z, abs(z) + UNBOUNDED, rng))
+
+
+@inlined
+def _keeps_anchor(effects: Effects, marker: int, source: int, old: float) -> bool:
+    """Whether a loading may change from `old` to what it is now. If so, the sums follow it."""
+    if source == effects.n_factors:
+        return True
+    weight, sums = effects.anchor.weight[marker], effects.anchored
+    change = weight * (effects.loading[marker, source] - old)
+    after = sums[-1] + 2 * change * (sums[source] - weight * old)
+    if after > max(effects.anchor.most, sums[-1]):
+        return False
+    sums[source], sums[-1] = sums[source] + change, after
+    return True
 
 
 @inlined

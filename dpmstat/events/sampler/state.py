@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.events.kernels.likelihood import ForwardLanes
+from dpmstat.events.sampler.anchor import Anchor
 from dpmstat.markers.priors import MarkerPriors
 
 NO_SCORES, EXACT, COARSE = range(3)
@@ -90,6 +91,9 @@ class Effects(NamedTuple):
     """[marker]: of the prior on a drift that is not 0. Where this is 0, the drift is held."""
     since: Floats
     """[marker * slab, lane]: time since the first visit at which the marker was abnormal."""
+    anchor: Anchor
+    anchored: Floats
+    """[factor + 1]: working space for its weighted sums of loadings, and the sum that it bounds."""
     least_loading: float
     """This and the next two are as in `EventPriors`."""
     least_own_variance: float
