@@ -171,17 +171,18 @@ def _markers(fit: EventFit) -> Section:
 
 
 def _noise(fit: EventFit) -> Iterator[Section]:
-    """Without the columns that are 0 for every marker."""
-    table = fit.marker_table()
+    """Without the columns that round to 0 for every marker."""
+    table = fit.marker_table().round({"shared": 2, "lasting": 2})
     guide = {name: text for name, text in _NOISE_GUIDE.items() if np.any(table.get(name, 0))}
-    if guide:
-        table = table[["marker", *guide]].round({"shared": 3, "lasting": 3})
-        yield Section("Noise", table=table, notes=list(noise.in_words(fit)), guide=guide)
+    if notes := list(noise.in_words(fit)):
+        shown = table[["marker", *guide]] if guide else None
+        yield Section("Noise", table=shown, notes=notes, guide=guide)
 
 
 def _checks(fit: EventFit) -> Iterator[Check]:
-    if "converged" in fit.diagnostics:
-        yield _em_check(bool(fit.diagnostics["converged"]))
+    converged = bool(fit.diagnostics.get("converged", True))
+    if not converged or ("converged" in fit.diagnostics and fit.settings["method"] == "classic"):
+        yield _em_check(converged)
     yield _marker_check(fit)
     if (auc := facts.case_control_auc(fit)) is not None:
         yield _staging_check(auc)
