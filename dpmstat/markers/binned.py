@@ -71,8 +71,7 @@ class Binned:
 
         A model file keeps them, and smoothing can be undone, so the bins are pooled before it.
         """
-        count = self.priors.level_count
-        weight = float((levels[1].sum() + count) / (levels.sum() + 2 * count))
+        weight = float((levels[1].sum() + 0.5) / (levels.sum() + 1))
         kept = replace(self.top_coded(), margin=0.5)  # room for the outermost kernels
         old, new = (abs(each.grid.scale) * each.grid.step for each in (self, kept))
         bandwidth = float(bandwidth * old / new)  # the same width, in the new grid's steps

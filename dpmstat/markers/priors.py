@@ -19,8 +19,6 @@ class MarkerPriors(NamedTuple):
     """Joint: the scale of the prior on that distance."""
     effect_degrees: float = 4.0
     """That prior is Student's t with these degrees of freedom, to allow very clean markers."""
-    level_count: float = 0.5
-    """Subjects added to each of the two levels of a KDE, for the share that is abnormal."""
     ordinal_decay: float = math.log(9.0)
     """Classic: the fall in log-probability with each level that a reading is off."""
     stray_subjects: float = 0.5
