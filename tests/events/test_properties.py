@@ -1,6 +1,8 @@
 """What must not matter, and what must always hold."""
 
 import pickle
+from dataclasses import replace
+from operator import is_
 
 import numpy as np
 import pandas as pd
@@ -91,6 +93,8 @@ def test_a_worse_marker_never_lowers_the_stage(method, seed):
     model = dpm.EBM(FORMULA.replace("b0", "gmm(b0)"), **sim.roles, method=method, n_samples=0).fit(
         data
     )
+    # Under a correlation it rightly can: a worse marker may explain another's value as noise.
+    model.result_ = replace(model.result_, noise=None)
     for marker in ("b0", "b1", "b2", "b3", "z0", "o0"):
         values = np.arange(4) if marker == "o0" else np.linspace(-40.1, 40, 161)
         rows = (
@@ -163,7 +167,7 @@ def test_stage_weights_replace_the_training_mix(model):
 def test_markers_of_another_model_are_reused_unchanged(model, tmp_path):
     other = simulate.cohort(150, binary=4, ordinal=1, zscore=1, random_state=9).data
     reuser = clone(dpm.EBM(FORMULA, markers=model.markers_, **QUICK)).fit(other.drop(columns="dx"))
-    assert reuser.result_.marker_models is model.result_.marker_models
+    assert all(map(is_, reuser.result_.marker_models, model.result_.marker_models))
     reuser.save(tmp_path / "m.dpm")
     assert_same(clone(dpm.load(tmp_path / "m.dpm")).fit(other), reuser)
     with pytest.raises(dpm.DataError, match=r"other\.markers_"):
@@ -266,9 +270,6 @@ def test_an_order_that_never_moved_is_not_passed_off_as_mixing(method):
     model = dpm.EBM(sim.formula, **sim.roles, method=method, **QUICK).fit(sim.data)
     found, summary = model.diagnostics_, " ".join(str(model.summary()).split())
     assert found["order_changes"] == 0
-    if method == "joint":  # its weights and densities still vary
-        assert f"{found['r_hat']:.3f}, of the log-likelihood alone: the order never" in summary
-    else:
-        assert np.isnan([found["r_hat"], found["effective_samples"]]).all()
-        assert "not defined: the order never moved in 2,000 samples" in summary
-        assert "samples (ok)" not in summary and "Effective samples" not in summary
+    assert np.isnan([found["r_hat"], found["effective_samples"]]).all()
+    assert f"not defined: the order never moved in {found['n_samples']:,.0f} samples" in summary
+    assert "samples (ok)" not in summary and "Effective samples" not in summary

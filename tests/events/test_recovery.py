@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import dpmstat as dpm
 from dpmstat import simulate
@@ -32,9 +33,15 @@ def test_joint_orders_weak_markers_better_than_classic():
 def test_bare_markers_take_the_family_that_suits_them():
     sim = simulate.cohort(600, binary=5, random_state=0)
     data = sim.data.assign(b0=np.exp(sim.data["b0"]), b1=sim.data["b1"].clip(lower=0.5).round())
-    for method in ("classic", "joint"):
-        model = dpm.EBM(sim.formula, **sim.roles, method=method, n_samples=0).fit(data)
-        assert model.markers_["kind"].tolist() == ["kde", "kde", "gmm", "gmm", "gmm"]
+    model = dpm.EBM(sim.formula, **sim.roles, method="classic", n_samples=0).fit(data)
+    assert model.markers_["kind"].tolist() == ["kde", "kde", "gmm", "gmm", "gmm"]
+    skewed, _, *others = (
+        dpm.EBM(sim.formula, **sim.roles, n_samples=0).fit(data).result_.marker_models
+    )
+    bends = [
+        np.ptp(np.log(np.diff(m.warp.warped) / np.diff(m.warp.knots))) for m in (skewed, *others)
+    ]
+    assert bends[0] > 3 and max(bends[1:]) < 0.7
 
 
 def test_joint_learns_the_true_densities_and_misreadings():
@@ -44,7 +51,10 @@ def test_joint_learns_the_true_densities_and_misreadings():
         "b0 + b1 + sign + ordinal(o0, levels=0:3, accuracy=0.9)", **sim.roles, n_samples=0
     )
     first, _, sign, _ = model.fit(data).result_.marker_models
-    np.testing.assert_allclose([first.normal, first.abnormal], [(0, 1), (3, 1)], atol=0.1)
+    x = np.linspace(-6, 9, 3000)
+    density = softmax(first.log_likelihood(x), axis=1)
+    mean, sd = density @ x, np.sqrt(density @ x**2 - (density @ x) ** 2)
+    np.testing.assert_allclose([mean, sd], [(0, 3), (1, 1)], atol=0.1)
     abnormal = data["true_stage"] >= simulate.positions_of(sim.order)["b2"]
     np.testing.assert_allclose(
         sign.probability[:, 1], data.groupby(abnormal)["sign"].mean(), atol=0.03

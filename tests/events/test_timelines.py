@@ -122,7 +122,7 @@ def test_subtypes_that_differ_only_in_pace():
         n_visits=6,
         random_state=0,
     )
-    events = tebm(sim, n_subtypes=2).events_
+    events = tebm(sim, n_subtypes=2, n_samples=None).events_
     assert events["event"].tolist() == order * 2
     np.testing.assert_allclose(sorted(events.groupby("subtype")["time"].max()), [4, 16], rtol=0.3)
 

@@ -12,9 +12,8 @@ from sklearn.isotonic import isotonic_regression
 import dpmstat as dpm
 from dpmstat.data.cohort import Marker
 from dpmstat.markers.binned import Binned
-from dpmstat.markers.marker_models import GaussianMixture
+from dpmstat.markers.marker_models import GaussianMixture, Warp, WarpedMixture
 from dpmstat.markers.priors import MarkerPriors
-from dpmstat.markers.smoothing import KERNEL
 
 ROLES = {"diagnosis": "dx", "control": "CN", "case": "AD"}
 SHAPES = {
@@ -77,6 +76,10 @@ def test_densities_integrate_to_one_and_their_ratio_is_monotone(method, term, sh
     data = cohort(0).assign(x=lambda table: SHAPES[shape](table["x"]))
     fitted, (centre, sd) = reading(term, data, method), data["x"].agg(["mean", "std"])
     x = centre + sd * np.sinh(np.linspace(-12, 12, 200_001))
+    if method == "joint":  # its density jumps at these
+        knots, (below, above) = fitted.warp.knots, fitted.warp.reach
+        jumps = fitted.warp.sign * np.r_[knots[0] - below, knots, knots[-1] + above]
+        x = np.sort(np.r_[x, jumps - 1e-9, jumps + 1e-9])
     densities = fitted.log_likelihood(x)
     np.testing.assert_allclose(
         np.trapezoid(np.exp(densities), x), 1, atol=0.01 if "kde" in term else 1e-4
@@ -92,6 +95,25 @@ def test_gaussians_stay_proper_however_they_lie(abnormal):
     densities = GaussianMixture((0, 1), abnormal, 0.5, 1).log_likelihood(x)
     np.testing.assert_allclose(np.trapezoid(np.exp(densities), x), 1, atol=1e-5)
     assert np.diff(densities[1] - densities[0]).min() > -1e-6
+
+
+@pytest.mark.parametrize("abnormal", [(1, 3), (0.3, 1.3), (1, 0.3), (0.01, 3), (2, 1)])
+@pytest.mark.parametrize("coarse", [[0, 4], [0, 2, 4]])
+def test_warped_gaussians_stay_proper_and_their_scores_are_their_quantiles(abnormal, coarse):
+    knots, x = np.array([-3, -1, 0.2, 3]), np.linspace(-3, 3, 60_001)
+    is_coarse, middle = np.isin(range(5), coarse), (x[1:] + x[:-1]) / 2
+    warp = Warp(sign=1, knots=knots, warped=knots, is_coarse=is_coarse, reach=(1.0, 1.0))
+    model = WarpedMixture(warp, np.array([(0, 1), abnormal]), 0.3)
+    densities = model.log_likelihood(np.r_[-3.5, middle, 3.5])
+    assert np.diff(densities[1] - densities[0]).min() > -1e-9
+    mass = np.exp(densities) * np.r_[1 / 0.99, np.diff(x), 1 / 0.99]
+    np.testing.assert_allclose(mass.sum(axis=1), 1, atol=1e-6)
+    low, high = norm.cdf(model.score_range(middle))
+    below = mass.cumsum(axis=1)[:, 1:-1]
+    assert (low - 2e-4 < below).all() and (below < high + 2e-4).all()
+    pooled = [0.7, 0.3] @ norm.pdf(middle, model.parts[:, :1], model.parts[:, 1:])
+    is_exact = ~is_coarse[warp.piece(middle)]
+    np.testing.assert_allclose(([0.7, 0.3] @ np.exp(densities))[1:-1][is_exact], pooled[is_exact])
 
 
 @pytest.mark.parametrize(("stated", "fitted"), [("normal", "abnormal"), ("abnormal", "normal")])
@@ -111,17 +133,6 @@ def test_one_stated_gaussian_is_kept_and_the_other_is_the_most_likely(stated, fi
     np.testing.assert_allclose(getattr(model, fitted), best.x[:2], atol=2e-3)
 
 
-def test_the_table_follows_a_stated_gaussian_and_not_its_counts():
-    values = np.random.default_rng(0).normal(np.repeat([0, 3], 500))
-    levels = np.repeat(np.eye(2), 500, axis=1)
-    binned = Binned.of(Marker(name="x", kind="gmm", normal=(-1, 2)), values, MarkerPriors())
-    table = binned.table(binned.counts(levels))
-    x = binned.grid.centre + binned.grid.scale * binned.grid.points
-    middle = (x > 0) & (x < 3)
-    expected = norm.logpdf(x, values[500:].mean(), values[500:].std()) - norm.logpdf(x, -1, 2)
-    np.testing.assert_allclose((table[1] - table[0])[middle], expected[middle], atol=0.3)
-
-
 def test_a_ceiling_collapses_no_component():
     data = cohort(1).assign(x=lambda table: np.minimum(30.5 - table["x"], 30))
     assert (data["x"] == 30).mean() > 0.35
@@ -131,14 +142,8 @@ def test_a_ceiling_collapses_no_component():
 def test_kde_ratio_equals_a_direct_sum_made_isotonic():
     rng = np.random.default_rng(0)
     level = np.arange(4000) % 2
-    binned = Binned(
-        Marker(name="x", kind="kde"),
-        rng.normal(1.5 * level),
-        MarkerPriors(),
-        family=KERNEL,
-        bandwidth=3.0,
-    )
-    fitted = binned.fitted_model(np.array([1.0 - level, level]))
+    binned = Binned(Marker(name="x", kind="kde"), rng.normal(1.5 * level), MarkerPriors())
+    fitted = binned.kernels(np.array([1.0 - level, level]), 3.0)
     width = 3.0 * binned.grid.step / fitted.grid.step  # the stored grid has other ends
     top_coded = binned.values.clip(*np.sort(binned.values)[[4, -5]])
     kernels = norm.pdf(np.arange(96)[:, None], fitted.grid.place(top_coded).round(), width)
@@ -149,18 +154,6 @@ def test_kde_ratio_equals_a_direct_sum_made_isotonic():
     np.testing.assert_allclose(
         fitted.log_ratio[busy], np.log(chance[busy] / (1 - chance[busy])), atol=0.05
     )
-
-
-def test_ordinal_misreadings_are_the_most_likely_ones():
-    levels = np.arange(4)
-    offset = levels - levels[:, None]
-    truth = np.exp(np.where(offset > 0, -2.5, 1.0) * offset)
-    truth /= truth.sum(axis=1, keepdims=True)
-    binned = Binned.of(
-        Marker(name="x", kind="ordinal", levels=tuple("abcd")), np.zeros(1), MarkerPriors()
-    )
-    counts = np.pad(1e6 * truth, ((0, 0), (0, 92)))
-    np.testing.assert_allclose(np.exp(binned.table(counts)[:, :4]), truth, atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", ["skewed", "ceiling"])

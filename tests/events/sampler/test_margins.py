@@ -45,7 +45,7 @@ def test_the_score_is_the_density_of_the_values_under_any_warp():
             norm.logpdf(y, mean, sd) + log_slope,
         )
         exact = logsumexp(each[:, seen].T, b=world.course.weights[0, 0], axis=1).sum()
-        moved = replace(world, margins={0: margin}, latent=y[None])
+        moved = replace(world, margins={0: margin}, latent=np.nan_to_num(y)[None])
         errors.append(one_sweep(chain_at_truth(DESIGN, sampler, moved)) - exact)
     assert np.ptp(errors) < 5e-3
 
