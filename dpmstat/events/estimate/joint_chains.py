@@ -7,7 +7,7 @@ best gives way to a copy of a better one. Any other stays, and so a rival mode i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import compress, cycle, islice
 
 import numpy as np
 
@@ -180,6 +180,10 @@ class JointSampler:
         Those are the sweeps of `runs` that have them, and if too few, more by the nearest chain.
         """
         own = [run.at(position) for run in runs]
+        if self.problem.timed and len(position) > 1:  # modes that differ in pace have no mean
+            own = [run for run in own if run.draws]
+            scores = [self.log_likelihood(self.mean_of(run)) for run in own]
+            own = list(compress(own, (each >= max(scores) - _CLEARLY_WORSE for each in scores)))
         missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
         if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_LOOK:
             reference = runs[0].draws[-1].parameters if runs else chains[0].draw.parameters
