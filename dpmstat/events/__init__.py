@@ -23,6 +23,8 @@ model
     The three factors above, and the exact likelihood and posterior in float64.
 kernels
     The fast likelihood in float32, and the compiled moves of search and sampling.
+sampler
+    The joint method's Gibbs sampler, with learned markers and correlated noise.
 estimate
     EM, the search for orders, MCMC, and what is reported of them.
 predict

@@ -57,7 +57,7 @@ class StagePrior(Component):
 
     @property
     def has_free_weights(self) -> bool:
-        """If not, the kernels take the weights to be equal: give them none that are `held`."""
+        """If not, the kernels take the weights to be equal."""
         return self.parameters_per_stage > 0
 
     def initial(self, batch: Features) -> Floats:
@@ -115,10 +115,6 @@ class StagePrior(Component):
     def identified(self, group: Ints) -> Self:
         """A draw of the sampler, made identifiable by the constraints that the M-step keeps."""
         return self
-
-    def held(self) -> "StagePrior":
-        """The same values, no longer to be estimated."""
-        return self._estimated_by(StagePrior)
 
     def for_timeline(self) -> "StagePrior":
         """The same values, to be estimated as they are when visits are linked."""
