@@ -14,7 +14,7 @@ from dpmstat.events.sampler.gaussian import (
 )
 from dpmstat.events.sampler.state import NO_SCORES, UNBOUNDED, Cells, Effects, Paths, Scratch
 from dpmstat.jit.kernel import inlined, subroutine
-from dpmstat.jit.lanes import Lanes, fill, load, sqrt, store, total
+from dpmstat.jit.lanes import WIDTH, Lanes, fill, load, sqrt, store, total
 
 _LOADING_STEPS = 4
 """Metropolis steps for each loading in a sweep. They cost nothing beside the sums that they use."""
@@ -149,6 +149,8 @@ def draw_loadings(
     for marker in range(len(effects.own)):
         if cells.reading[marker] != NO_SCORES:
             _draw_marker_loadings(cells, effects, paths, scratch, marker, rng)
+            for f in range(effects.n_passing, effects.n_factors):
+                _trade_with_offset(cells, effects, marker, f, rng)
     for f in range(effects.n_factors):
         count, squares = 1, effects.least_loading**2
         for marker in range(len(effects.own)):
@@ -207,6 +209,43 @@ def _draw_marker_loadings(
     effects.own[m] = math.sqrt(variance)
     if effects.drift_sd[m]:
         _draw_drift(cells, effects, residual, m, rng)
+
+
+@subroutine
+def _trade_with_offset(
+    cells: Cells, effects: Effects, m: int, f: int, rng: np.random.Generator
+) -> None:
+    """Rotate a marker's loadings on one lasting factor and on its offset, holding what the two add
+    to each subject (interweaving; Yu and Meng 2011). With the offsets held instead, they would keep
+    the factor's variance for hundreds of sweeps."""
+    loading, values, n_blocks = effects.loading[m], effects.values, cells.block_of[-1] + 1
+    factors = row_of(cells, effects, f, m, 0)
+    offsets, start = row_of(cells, effects, effects.n_factors, m, 0), (loading[f], loading[-1])
+    squares = products = factor_squares = 0.0
+    for block in range(n_blocks):
+        factor = load(values, factors + block)
+        both = factor * start[0] + load(values, offsets + block) * start[1]
+        squares, products = squares + total(both * both), products + total(both * factor)
+        factor_squares += total(factor * factor)
+    n, now = n_blocks * WIDTH, -np.inf
+    for step in range(_LOADING_STEPS + 1):  # the first scores where they stand
+        a, b = loading[f], loading[-1]
+        angle = 2 * rng.standard_normal() / math.sqrt(n) if step else 0.0
+        shared = loading[f] = a * math.cos(angle) - b * math.sin(angle)
+        offset = loading[-1] = a * math.sin(angle) + b * math.cos(angle)
+        misfit = max(squares - shared * (2 * products - shared * factor_squares), 0.0) / offset**2
+        prior = (shared / effects.loading_sd[f]) ** 2 + (offset / effects.loading_sd[-1]) ** 2
+        tried = -n * math.log(abs(offset)) - (misfit + prior) / 2
+        is_allowed = not step or _leaves_enough(effects, m, effects.own[m] ** 2)
+        if is_allowed and -rng.standard_exponential() < tried - now:
+            now = tried
+        else:
+            loading[f], loading[-1] = a, b
+    for block in range(n_blocks):
+        left = load(values, factors + block) * (start[0] - loading[f])
+        store(
+            values, offsets + block, (left + load(values, offsets + block) * start[1]) / loading[-1]
+        )
 
 
 @subroutine
