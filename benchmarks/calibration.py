@@ -136,6 +136,7 @@ def chain_at_truth(design: Design, sampler: JointSampler, world: World) -> Joint
         rows, n_knots = slice(*cells.first_row[m : m + 2]), len(margin.knots)
         margins.mean[rows], margins.sd[rows] = margin.mean, margin.sd
         margins.knots[m, :n_knots], margins.bend[m] = margin.knots, margin.bend
+        margins.stray[m] = margin.stray
         if margin.log_slope is not None:
             margins.log_slope[m, 1:n_knots] = margin.log_slope
         piece = np.searchsorted(margin.knots, world.latent[m])
@@ -149,7 +150,7 @@ def chain_at_truth(design: Design, sampler: JointSampler, world: World) -> Joint
 def quantities(design: Design, sampler: JointSampler, draw: JointDraw) -> Quantities:
     """What is tested. None depends on how subtypes or factors are numbered."""
     kinds, first_row, parameters = design.markers, sampler.markers.first_row, draw.parameters
-    knots, mean, sd = draw.margins
+    knots, mean, sd, stray = draw.margins
     is_warped = np.isin(kinds, list(COARSE_PIECES))
     normal, ordinal = first_row[:-1][is_warped], first_row[:-1][np.isin(kinds, ["sign", "grade"])]
     factors, fraction = np.hstack([draw.passing, draw.lasting]), parameters.fraction
@@ -159,7 +160,7 @@ def quantities(design: Design, sampler: JointSampler, draw: JointDraw) -> Quanti
         "normal mean": mean[normal],
         "spread": np.r_[sd[normal], sd[normal + 1]],
         "warp": np.diff(knots[is_warped, : len(KNOTS)])[:, 1::2].ravel(),
-        "misreading": np.r_[sd[ordinal], mean[ordinal], mean[ordinal + 1]],
+        "misreading": np.r_[sd[ordinal], mean[ordinal], mean[ordinal + 1], stray[stray > 0]],
         "correlation": (factors @ factors.T)[np.triu_indices(len(kinds), 1)],
         "first stage's weight": fraction @ parameters.stage_prior.weights[:, :, 0],
     }

@@ -7,16 +7,19 @@ each warp's knots and the shares of its pieces, the visits, and the length of th
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from dpmstat.arrays import Floats, Ints
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.markers.priors import MarkerPriors
 
 PRIORS = EventPriors(
-    markers=MarkerPriors(normal_mean_sd=0.5, normal_spread_sd=0.3, least_bend=0.25),
+    markers=MarkerPriors(
+        stray_reading=0.05, normal_mean_sd=0.5, normal_spread_sd=0.3, least_bend=0.25
+    ),
     least_loading=0.2,
 )
-"""The defaults, but that values fall among the knots, warps bend and markers correlate."""
+"""The defaults, but values fall among the knots, readings stray, and warps and loadings vary."""
 KNOTS = np.array([-2.0, -0.8, 0.0, 0.6, 1.5, 3.0, 4.5])
 SHARES = np.array([0.02, 0.16, 0.32, 0.26, 0.17, 0.05, 0.01, 0.01])
 COARSE_PIECES = {"continuous": [0, 2, 7], "score": [0, 1, 2, 3, 5, 7]}
@@ -83,6 +86,7 @@ class Margin:
     sd: Floats
     log_slope: Floats | None = None
     bend: float = 0.0
+    stray: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -167,12 +171,16 @@ def draw_ordinal(n_levels: int, priors: MarkerPriors, rng: np.random.Generator) 
     while True:
         sd = priors.reading_sd * np.exp(rng.normal(0, priors.reading_sd_spread))
         bias = rng.normal(0, priors.reading_bias_sd, n_levels)
+        stray = priors.stray_reading * np.exp(rng.normal(0, priors.stray_reading_spread))
         if (
             sd <= priors.widest_reading_sd
+            and stray <= priors.most_stray_reading
             and max(*bias[:-1], *-bias[1:]) <= priors.most_reading_bias
         ):
             levels = np.arange(n_levels)
-            return Margin(levels[1:] - 0.5, levels + bias, np.full(n_levels, sd))
+            return Margin(
+                levels[1:] - 0.5, levels + bias, np.full(n_levels, sd), stray=stray * (n_levels > 2)
+            )
 
 
 def draw_loadings(design: Design, priors: EventPriors, rng: np.random.Generator) -> Loadings:
@@ -242,7 +250,9 @@ def draw_world(design: Design, priors: EventPriors, rng: np.random.Generator) ->
             values[m] = np.where(np.isin(piece, COARSE_PIECES[kind]), middle[piece], values[m])
         else:
             margin = margins[m] = draw_ordinal(N_EVENTS[kind] + 1, priors.markers, rng)
-            latent[m] = margin.mean[level] + margin.sd[level] * score[m]
-            values[m] = np.searchsorted(margin.knots, latent[m])
+            rounded = ndtr((margin.knots - margin.mean[level, None]) / margin.sd[level, None])
+            at_random = (margin.knots + 0.5) / len(margin.mean)
+            below = (1 - margin.stray) * rounded + margin.stray * at_random
+            values[m] = (below < ndtr(score[m])[:, None]).sum(axis=1)
     values[rng.random(values.shape) < MISSING] = np.nan
     return World(course, margins, loadings, passing, lasting, latent, values)

@@ -142,6 +142,15 @@ def level_means(marker_model: Any, values: np.ndarray) -> np.ndarray:
     return density @ grid / density.sum(axis=1)
 
 
+def drifted_means(marker_model: Any, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """[shift]: how much worse an abnormal marker is on average, with its scores raised by that."""
+    sign = marker_model.warp.sign
+    grid = np.linspace(np.nanmin(sign * values), np.nanmax(sign * values), 2001)
+    scores = marker_model.score_range(sign * grid)[1][1, :-1]
+    means = np.diff(stats.norm.cdf(scores - shifts[:, None]), prepend=0, append=1) @ grid
+    return means - means[0]
+
+
 def changes(
     model: Any, data: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series, pd.Series]:
@@ -161,13 +170,19 @@ def changes(
         return np.array([np.interp(time, horizons, curve) - curve[0] for time, curve in curves])
 
     observed, implied, sd = {}, {}, {}
-    for marker, fitted, values in zip(
-        fit.design.markers, fit.marker_models, cohort.values, strict=True
-    ):
+    each = zip(fit.design.markers, fit.marker_models, cohort.values, strict=True)
+    for m, (marker, fitted, values) in enumerate(each):
         sign = 1 if marker.levels else marker.sign  # Levels already count from the best.
         steps = sign * np.diff(level_means(fitted, values))
         observed[marker.name] = sign * (values[last] - values[first])
         implied[marker.name] = steps @ np.array([gained(event) for event in marker.events])
+        if fit.noise is not None and fit.noise.drift[m]:
+            by_then = chance.loc[marker.events[0]].loc[cohort.subjects].to_numpy()
+            rise = drifted_means(fitted, values, fit.noise.drift[m] * horizons)
+            since = follow_up[:, None] - horizons
+            implied[marker.name] += (
+                np.diff(by_then, prepend=0) * np.interp(since, horizons, rise)
+            ).sum(axis=1)
         sd[marker.name] = np.nanstd(values)
     seen = pd.DataFrame(observed)
     return seen, pd.DataFrame(implied).where(seen.notna()), pd.Series(sd), pd.Series(follow_up)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from dpmstat.display.summary import Section
 from dpmstat.display.text import count
+from dpmstat.events.estimate.diagnostics import DISAGREEMENT, R_HAT_LIMIT
 from dpmstat.results.base import Fit
 
 _ENOUGH_SAMPLES = 200
-_R_HAT_LIMIT = 1.05
 _VERDICTS = {True: " (ok)", False: " (needs attention)", None: ""}
 
 
@@ -40,7 +40,9 @@ def convergence(fit: Fit) -> Iterator[Check]:
     found = {name: value for name, value in fit.diagnostics.items() if not math.isnan(value)}
     if found.get("n_starts", 0) > 1 and "starts_at_best" in found:
         yield _search(found["starts_at_best"], found["n_starts"])
-    if found.get("n_samples"):
+    if "half_samples" in found:
+        yield _joint_sampler(found)
+    elif found.get("n_samples"):
         yield from _sampler(found)
     if fit.resampled:
         yield _bootstrap(fit.resampled.n_resamples, fit.resampled.failures)
@@ -53,6 +55,23 @@ def _search(at_best: float, starts: float) -> Check:
         at_best > 1,
         "Only one start reached the best fit, so a better one may exist.",
         "Raise n_starts, and see whether the result changes.",
+    )
+
+
+def _joint_sampler(found: dict[str, float]) -> Check:
+    """It fails only under a stated `n_samples`: by default the intervals widen instead."""
+    samples, r_hat = count(found["n_samples"], "sample"), found.get("r_hat", 1.0)
+    result = f"R-hat {r_hat:.2f} after {samples}"
+    if "r_hat" not in found:
+        result = f"the chains agree on one order, in {samples}"
+    elif found["half_samples"]:
+        result = f"rival orders, so intervals also cover {found['half_samples']:.0f} half-cohorts"
+    return Check(
+        "Sampler",
+        result,
+        bool(found["half_samples"]) or r_hat <= DISAGREEMENT,
+        f"The sampler's chains disagree (R-hat above {DISAGREEMENT}), so intervals may be short.",
+        "Leave n_samples at its default, under which they widen by themselves.",
     )
 
 
@@ -89,8 +108,8 @@ def _agreement(r_hat: float, unmoved: bool) -> Check:
     return Check(
         "R-hat",
         "infinite: the chains are stuck at different orders" if math.isinf(r_hat) else value,
-        r_hat <= _R_HAT_LIMIT,
-        f"The sampler's chains disagree (R-hat above {_R_HAT_LIMIT}).",
+        r_hat <= R_HAT_LIMIT,
+        f"The sampler's chains disagree (R-hat above {R_HAT_LIMIT}).",
         "Raise n_samples or fit fewer subtypes, and take intervals from bootstrap().",
     )
 

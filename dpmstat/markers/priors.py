@@ -70,5 +70,12 @@ class MarkerPriors(NamedTuple):
     """The SD of the prior on the noise's mean at each level."""
     most_reading_bias: float = 0.3
     """The bound on that mean, toward another level."""
+    stray_reading: float = 0.01
+    """Joint: with over two levels, a reading may also be any level at random. This is the prior
+    median of that chance."""
+    stray_reading_spread: float = 1.5
+    """The SD of the prior on its logarithm."""
+    most_stray_reading: float = 0.2
+    """Its upper bound."""
     fewest_labelled: int = 3
     """Controls, and cases, from which a mixture can be started."""

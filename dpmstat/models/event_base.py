@@ -1,7 +1,7 @@
 """What the three event models share: one engine, with different options open."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -46,8 +46,11 @@ class EventModel(Model):
     n_starts: int
     n_samples: int | None
     result_: EventFit
-    _averages: ClassVar[bool] = False
-    """Whether predictions average over the sampler's draws."""
+
+    @property
+    def _averages(self) -> bool:
+        """Whether predictions average over the sampler's draws of the orders."""
+        return False
 
     @property
     def _result(self) -> EventFit:

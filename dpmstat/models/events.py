@@ -128,6 +128,10 @@ class EBM(_CrossSectional):
     ) -> None:
         self._store(locals())
 
+    @property
+    def _averages(self) -> bool:
+        return self.method == "joint"
+
 
 class SuStaIn(_CrossSectional):
     """Subtype and stage inference: several orders of events, each with its share of subjects.
@@ -223,8 +227,6 @@ class SuStaIn(_CrossSectional):
     [4, 4]
     """
 
-    _averages = True
-
     def __init__(
         self,
         formula: Formula,
@@ -248,3 +250,7 @@ class SuStaIn(_CrossSectional):
         progress: bool | None = None,
     ) -> None:
         self._store(locals())
+
+    @property
+    def _averages(self) -> bool:
+        return True

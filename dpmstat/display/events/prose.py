@@ -67,7 +67,9 @@ def _sequence(fit: EventFit, order: pd.DataFrame) -> str:
 
 
 def _duration(fit: EventFit, order: pd.DataFrame) -> Iterator[str]:
-    if fit.timeline is not None and order["position"].max() > 1:
+    if fit.timeline is not None and not fit.timeline.is_supported:
+        yield "The follow-up cannot support a timeline: too few events were seen to happen in it."
+    elif fit.timeline is not None and order["position"].max() > 1:
         yield f"On average, the last event follows the first by {facts.duration(fit, order)}."
 
 

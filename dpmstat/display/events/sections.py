@@ -179,6 +179,15 @@ def _noise(fit: EventFit) -> Iterator[Section]:
         yield Section("Noise", table=shown, notes=notes, guide=guide)
 
 
+_NO_TIMELINE = Check(
+    "Waits",
+    "none informed by the data",
+    False,
+    "The follow-up is too short to support a timeline, so its times mostly restate the prior.",
+    "Quote the order alone, or fit a curve model, which follows gradual change.",
+)
+
+
 def _checks(fit: EventFit) -> Iterator[Check]:
     converged = bool(fit.diagnostics.get("converged", True))
     if not converged or ("converged" in fit.diagnostics and fit.settings["method"] == "classic"):
@@ -189,7 +198,7 @@ def _checks(fit: EventFit) -> Iterator[Check]:
     if len(fit.fractions) > 1:
         yield _subtype_check(int(fit.stage_counts.sum(axis=(0, 2))[1:].min()))
     if fit.timeline is not None:
-        yield _wait_check(facts.barely_observed(fit))
+        yield _wait_check(facts.barely_observed(fit)) if fit.timeline.is_supported else _NO_TIMELINE
 
 
 def _em_check(converged: bool) -> Check:

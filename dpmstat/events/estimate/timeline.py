@@ -13,6 +13,7 @@ import numpy as np
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.events.estimate.em import EStep, e_step
+from dpmstat.events.estimate.order_summaries import log_duration
 from dpmstat.events.model.features import Features
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
@@ -38,6 +39,8 @@ class Timeline:
     """[subtype, event]"""
     time_upper: Floats
     prior_sojourn: float | None
+    is_supported: bool = True
+    """False if a joint fit's follow-up shows too few events to time them."""
 
 
 def comparable_sojourns(sojourn: Floats, position: Ints, reference: Ints) -> Floats:
@@ -76,11 +79,14 @@ def posterior_timeline(
     spread = np.ma.log(stays).var(axis=0).filled(np.inf)
     information = 1 / np.maximum(spread, 1e-12) - transitions.prior.paths[1]
     information[:, 1:] -= further_stays
+    shortest, longest = np.quantile(log_duration(sojourn, position), [0.025, 0.975], axis=0)
+    is_timed = longest - shortest <= np.log(priors.widest_duration)
     return Timeline(
         sojourn=transitions.sojourn,
         sojourn_lower=waits[0],
         sojourn_upper=waits[1],
-        informed=transitions.transient & (information > priors.informed_stays),
+        informed=transitions.transient & is_timed[:, None] & (information > priors.informed_stays),
+        is_supported=bool(is_timed.any()),
         time_lower=times[0],
         time_upper=times[1],
         prior_sojourn=transitions.prior.length,

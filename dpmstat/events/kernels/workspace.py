@@ -53,8 +53,8 @@ class Workspace(NamedTuple):
     concentration: Floats
     """[group, 3]: as in `StagePrior`."""
     sojourn_prior: Floats
-    """For the joint sampler, (stays, length) as in `SojournPrior`, and the further stays of each stage
-    after the first. With no stays, the prior is the target's exponential."""
+    """For the joint sampler: (stays, length) as in `SojournPrior`, and the further stays of each
+    stage after the first. With no stays, the prior is the target's exponential."""
     scores: SubtypeScores
     """Its lanes hold each subtype's current order, and then each order in the cache."""
     cache: Ints

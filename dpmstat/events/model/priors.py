@@ -62,6 +62,8 @@ class EventPriors:
     most_prior_stays: float = 10.0
     """Under "pooled", the joint sampler learns that number for the stages after the first, up to
     this. The more alike their sojourns are, the more each borrows from the others."""
+    pooled_follow_ups: float = 10.0
+    """It learns the prior's length too, which is unlikely to be far over so many follow-ups."""
     shortest_sojourn: float = 1e-4
     """The least mean stay in a stage, in mean gaps between visits."""
     longest_sojourn: float = 1e6
@@ -70,6 +72,8 @@ class EventPriors:
     """The largest standard error of a log-sojourn: an interval that says nothing."""
     informed_stays: float = 1.0
     """A sojourn is *informed* if the data say more of it than so many observed stays would."""
+    widest_duration: float = 5.0
+    """In a joint fit none is, if the ends of the duration's interval differ by a larger factor."""
     entry_information: float = 0.5
     """Prior information on the logit of each subtype and first stage, in those standard errors.
     It holds the cells in which nobody starts."""

@@ -155,7 +155,7 @@ def propose_sojourns(sojourn: Floats, last: int, rng: np.random.Generator) -> fl
 
 @subroutine
 def log_sojourn_prior(sojourn: Floats, last: int, prior: Floats) -> float:
-    """The joint sampler's log-density of the sojourns before `last`; see `Workspace.sojourn_prior`."""
+    """The log-density of the sojourns before `last`, under `Workspace.sojourn_prior`."""
     result = 0.0
     for k in range(last):
         stays = prior[0] + (prior[2] if k else 0.0)

@@ -31,6 +31,7 @@ class MarginValues(NamedTuple):
     knots: Floats
     mean: Floats
     sd: Floats
+    stray: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,7 @@ class JointMarkers:
             knots=np.zeros(shape),
             mean=np.zeros(first_row[-1]),
             sd=np.full(first_row[-1], priors.markers.reading_sd),
+            stray=np.zeros(n_markers),
             is_stated=np.zeros(first_row[-1], bool),
             priors=priors.markers,
         )
@@ -123,7 +125,7 @@ class JointMarkers:
             else:
                 out.family[m], out.is_coarse[m, : n + 1] = state.ORDINAL, True
                 out.mean[rows] = np.arange(n + 1)
-                piece[m, seen], place[m, seen] = values, np.where(values == 0, -0.5, 0.5)
+                piece[m, seen], out.stray[m] = values, priors.markers.stray_reading * (n > 1)
             out.share[m] = np.bincount(piece[m, seen].astype(int), minlength=shape[1]) / max(
                 len(seen), 1
             )
@@ -142,7 +144,8 @@ class JointMarkers:
             else:
                 cuts = (np.r_[-np.inf, _first_knots(model), np.inf] - mean[:, None]) / sd[:, None]
                 below, above = np.diff(ndtr(cuts)), -np.diff(ndtr(-cuts))
-                models[m] = Ordinal(np.maximum(np.where(cuts[:, 1:] > 0, above, below), 1e-300))
+                rounded, stray = np.where(cuts[:, 1:] > 0, above, below), values.stray[m]
+                models[m] = Ordinal(np.maximum((1 - stray) * rounded + stray / len(mean), 1e-300))
         return tuple(models)
 
 
@@ -233,8 +236,9 @@ def scratch_for(cells: Cells, margins: Margins, effects: Effects, paths: Paths) 
         many_rows=lanes.rows(
             max(len(cells.block_of), (n_visits + 1) * LATTICE, system, n_subtypes)
         ),
-        sums=np.zeros((max(int(np.diff(cells.first_row).max()), 2), n_pieces, 5)),
-        numbers=np.zeros((2, max(n_stages, n_pieces))),
+        sums=np.zeros((2, n_pieces, 5)),
+        numbers=np.zeros((3, max(n_stages, n_pieces))),
+        cuts=np.zeros((n_pieces, n_pieces + 1)),
         by_marker=np.zeros((7, len(cells.reading))),
         forward=ForwardLanes(*(lanes.rows(n * n_stages) for n in (1, 1, 1, 1, n_visits))),
     )

@@ -102,7 +102,7 @@ class JointChain:
         self._blocks = packed.private_blocks()
         cells, learned = markers.arrays(packed, priors)
         spans = np.add.reduceat(self._blocks.elapsed, self._blocks.starts[:-1], dtype=float)
-        follow_up = float(spans.sum() / max(np.count_nonzero(spans), 1))
+        follow_up = self._follow_up = float(spans.sum() / max(np.count_nonzero(spans), 1))
         effects = building.first_effects(cells, learned, markers.anchor, follow_up, priors, rng)
         paths = building.empty_paths(cells, self._blocks, start.stage_prior.weights.shape)
         scratch = building.scratch_for(cells, learned, effects, paths)
@@ -159,7 +159,7 @@ class JointChain:
             least_count=float(priors.stage_count),
             most_count=float(priors.most_stage_count if learns_count else priors.stage_count),
             longest_sojourn=np.inf if transitions is None else float(transitions.prior.longest),
-            pools_sojourns=self._pools_sojourns,
+            pooled_within=self._pools_sojourns * priors.pooled_follow_ups * self._follow_up,
             most_stays=float(priors.most_prior_stays * (self._pools_sojourns and has_prior)),
         )
         now, n = self.work.current, n_draws * every
@@ -202,7 +202,9 @@ class JointChain:
         passing, lasting, offset = np.split(
             effects.loading.copy(), [effects.n_passing, effects.n_factors], axis=1
         )
-        values = MarginValues(learned.knots.copy(), learned.mean.copy(), learned.sd.copy())
+        values = MarginValues(
+            learned.knots.copy(), learned.mean.copy(), learned.sd.copy(), learned.stray.copy()
+        )
         return JointDraw(
             parameters,
             values,

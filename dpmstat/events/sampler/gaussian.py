@@ -44,6 +44,18 @@ def log2_mass(low: Lanes, high: Lanes) -> Lanes:
 
 
 @subroutine
+def normal_quantile(p: float) -> float:
+    """Phi^-1(p), by Newton's method on the logarithm of the smaller tail, which is concave."""
+    log_tail = math.log(min(p, 1 - p))
+    x, step = -math.sqrt(-2 * log_tail), 1.0
+    while abs(step) > 1e-4:
+        tail = math.erfc(-x / math.sqrt(2)) / 2
+        step = (math.log(tail) - log_tail) * tail * math.sqrt(2 * math.pi) * math.exp(x * x / 2)
+        x -= step
+    return x if p < 0.5 else -x
+
+
+@subroutine
 def uniform_lanes(rows: Floats, rng: np.random.Generator) -> Lanes:
     """Draws on (0, 1). The first of `rows` is overwritten."""
     for lane in range(WIDTH):

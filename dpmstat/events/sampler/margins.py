@@ -1,4 +1,4 @@
-"""The learned markers: their normal scores, and Metropolis steps for their models.
+"""The learned continuous markers: their normal scores, and Metropolis steps for their models.
 
 On its warped scale a value is y = start[piece] + place * rise[piece], and its score at a level is
 (y - mean) / sd. Given the paths and the sources of noise, a marker's likelihood depends on five
@@ -11,12 +11,14 @@ import numpy as np
 
 from dpmstat.arrays import Floats
 from dpmstat.events.sampler.gaussian import truncated_normal
+from dpmstat.events.sampler.ordinals import write_readings
 from dpmstat.events.sampler.sources import added, drifted
 from dpmstat.events.sampler.state import (
     EXACT,
     HELD,
     ORDINAL,
     UNBOUNDED,
+    WARPED,
     Cells,
     Effects,
     Margins,
@@ -40,6 +42,9 @@ def _start_and_rise(margins: Margins, m: int, piece: int) -> tuple[float, float]
 @lean_kernel
 def write_scores(cells: Cells, margins: Margins, scratch: Scratch, m: int) -> None:
     """Set a learned marker's cells from its model."""
+    if margins.family[m] == ORDINAL:
+        write_readings(cells, margins, scratch, m)
+        return
     n_slabs, n_knots, rows = len(cells.block_of), margins.n_knots[m], scratch.rows
     start, rise = scratch.numbers[0], scratch.numbers[1]
     for piece in range(n_knots + 1):
@@ -99,10 +104,10 @@ def fill_ranges(
     m: int,
     rng: np.random.Generator,
 ) -> None:
-    """Draw the score, and for a learned marker the place, of each value that has only a range."""
+    """Draw the score, and for a warped marker the place, of each value that has only a range."""
     if margins.family[m] == HELD and cells.reading[m] == EXACT:
         return
-    n_slabs, sd, is_learned = len(cells.block_of), effects.own[m], margins.family[m] != HELD
+    n_slabs, sd, is_warped = len(cells.block_of), effects.own[m], margins.family[m] == WARPED
     for slab in range(n_slabs):
         cell, drift = m * n_slabs + slab, drifted(cells, effects, m, slab)
         store(scratch.rows, 0, added(cells, effects, m, slab, 0, effects.loading.shape[1]) + drift)
@@ -122,7 +127,7 @@ def fill_ranges(
             if low < high:
                 score = mean + sd * truncated_normal((low - mean) / sd, (high - mean) / sd, rng)
                 paths.score[cell, lane] = score - scratch.rows[1, lane]
-                if is_learned:
+                if is_warped:
                     start, rise = _start_and_rise(margins, m, piece)
                     margins.place[cell, lane] = (
                         margins.mean[row] + margins.sd[row] * score - start
@@ -139,20 +144,19 @@ def draw_margin(
     m: int,
     rng: np.random.Generator,
 ) -> float:
-    """Redraw a learned marker's model. Returns the old warp's log-Jacobian at exact values."""
-    first, end, own = cells.first_row[m], cells.first_row[m + 1], effects.own[m]
-    sums = scratch.sums
+    """Redraw a warped marker's model. Returns the old warp's log-Jacobian at exact values."""
+    first, own, sums = cells.first_row[m], effects.own[m], scratch.sums
     _add_up(cells, margins, effects, paths, scratch, m)
     log_jacobian = 0.0
     for piece in range(1, margins.n_knots[m]):
         if cells.reading[m] == EXACT or not margins.is_coarse[m, piece]:
             slope = _start_and_rise(margins, m, piece)[1] / margins.width[m, piece]
             log_jacobian += (sums[0, piece, COUNT] + sums[1, piece, COUNT]) * math.log(slope)
-    now = _log_posterior(margins, sums, m, first, end, own)
+    now = _log_posterior(margins, sums, m, first, own)
     for _ in range(_ROUNDS):
-        for row in range(first, end):
+        for row in range(first, first + 2):
             if not margins.is_stated[row]:
-                now = _step_level(margins, sums, m, first, end, row, own, now, rng)
+                now = _step_level(margins, sums, m, first, row, own, now, rng)
         for knot in range(1, margins.n_knots[m] - 1 if margins.bend[m] else 0):
             now = _step_slope(margins, sums, m, first, knot, own, now, rng)
     if margins.bend[m]:
@@ -165,7 +169,7 @@ def _add_up(
     cells: Cells, margins: Margins, effects: Effects, paths: Paths, scratch: Scratch, m: int
 ) -> None:
     n_slabs, sums, levels = len(cells.block_of), scratch.sums, paths.level[m]
-    for i in range((cells.first_row[m + 1] - cells.first_row[m]) * sums[0].size):
+    for i in range(sums.size):
         sums.flat[i] = 0
     for slab in range(n_slabs):
         cell, drift = m * n_slabs + slab, drifted(cells, effects, m, slab)
@@ -182,12 +186,10 @@ def _add_up(
 
 
 @subroutine
-def _log_posterior(
-    margins: Margins, sums: Floats, m: int, first: int, end: int, own: float
-) -> float:
+def _log_posterior(margins: Margins, sums: Floats, m: int, first: int, own: float) -> float:
     """Of the levels' means and log-SDs, and the log-slopes; but for the slopes' own terms."""
-    result = log_prior(margins, m, first, end)
-    for row in range(first, end):
+    result = log_prior(margins, first)
+    for row in range(first, first + 2):
         count = misfit = 0.0
         scale = 1 / margins.sd[row]
         for piece in range(margins.n_knots[m] + 1):
@@ -201,17 +203,9 @@ def _log_posterior(
 
 
 @subroutine
-def log_prior(margins: Margins, m: int, first: int, end: int) -> float:
-    """Of the means and log-SDs of the marker whose levels are these rows."""
+def log_prior(margins: Margins, first: int) -> float:
+    """Of the means and log-SDs of the marker whose normal level is this row."""
     priors, mean, sd = margins.priors, margins.mean, margins.sd
-    if margins.family[m] == ORDINAL:
-        result = -0.5 * (math.log(sd[first] / priors.reading_sd) / priors.reading_sd_spread) ** 2
-        for row in range(first, end):
-            bias = mean[row] - (row - first)
-            if max(bias * (row < end - 1), -bias * (row > first)) > priors.most_reading_bias:
-                return -np.inf
-            result -= 0.5 * (bias / priors.reading_bias_sd) ** 2
-        return result if sd[first] <= priors.widest_reading_sd else -np.inf
     pooled_sd = math.sqrt((sd[first] ** 2 + sd[first + 1] ** 2) / 2)
     effect = (mean[first + 1] - mean[first]) / pooled_sd
     if effect <= 0:
@@ -229,33 +223,28 @@ def _step_level(
     sums: Floats,
     m: int,
     first: int,
-    end: int,
     row: int,
     own: float,
     now: float,
     rng: np.random.Generator,
 ) -> float:
-    """A random walk on one level's mean, and one on its log-SD, which an ordinal's levels share.
+    """A random walk on one level's mean, and one on its log-SD.
 
     Returns the log-posterior after them.
     """
-    count, is_ordinal = 1.0, margins.family[m] == ORDINAL
+    count = 1.0
     for piece in range(margins.n_knots[m] + 1):
         count += sums[row - first, piece, COUNT]
     for is_mean in (True, False):
         mean, sd = margins.mean[row], margins.sd[row]
         step = 2 * rng.standard_normal() * own / math.sqrt(count)
-        low, high = (first, end) if is_ordinal else (row, row + 1)
         margins.mean[row] += step * sd if is_mean else 0.0
-        for each in range(low, high):
-            margins.sd[each] = sd if is_mean else sd * math.exp(step)
-        tried = _log_posterior(margins, sums, m, first, end, own)
+        margins.sd[row] = sd if is_mean else sd * math.exp(step)
+        tried = _log_posterior(margins, sums, m, first, own)
         if -rng.standard_exponential() < tried - now:
             now = tried
         else:
-            margins.mean[row] = mean
-            for each in range(low, high):
-                margins.sd[each] = sd
+            margins.mean[row], margins.sd[row] = mean, sd
     return now
 
 
@@ -279,7 +268,7 @@ def _step_slope(
     size = 1 / math.sqrt(margins.bend[m] ** -2 + count / own**2 / 8 / 16 ** rng.random())
     step, before = size * rng.standard_normal(), _slope_terms(margins, sums, m)
     _steepen(margins, m, knot + 1, end, step)
-    tried = _log_posterior(margins, sums, m, first, first + 2, own)
+    tried = _log_posterior(margins, sums, m, first, own)
     if -rng.standard_exponential() < tried - now + _slope_terms(margins, sums, m) - before:
         return tried
     _steepen(margins, m, knot + 1, end, -step)

@@ -188,10 +188,11 @@ def draw_sojourns(
     work: Workspace,
     stays: Floats,
     longest: float,
-    pooled: bool,
+    pooled_within: float,
     rng: np.random.Generator,
 ) -> None:
-    """Each sojourn and, if it is `pooled`, the prior's length, which is flat in its logarithm.
+    """Each sojourn and, unless `pooled_within` is 0, the prior's length. That length's own prior is
+    flat in its logarithm, times exp(-length / pooled_within).
 
     A draw beyond the bounds is refused, which is a Metropolis step under the bounded prior.
     """
@@ -207,8 +208,8 @@ def draw_sojourns(
                 now.sojourn[c, k] = drawn
             shape, rates = shape + worth, rates + worth / now.sojourn[c, k]
         now.sojourn[c, last] = target.mean_sojourn * rng.standard_exponential()
-    if pooled:
-        drawn = rng.standard_gamma(shape) / rates
+    if pooled_within:
+        drawn = rng.standard_gamma(shape) / (rates + 1 / pooled_within)
         if shortest <= drawn <= longest:
             work.sojourn_prior[1] = drawn
 

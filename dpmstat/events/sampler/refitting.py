@@ -104,11 +104,11 @@ def _shift(target: ScoreTarget, work: Workspace, state: ChainState, sign: float)
     for m in range(len(margins.family)):
         if table[_SHIFTS, m] or table[_SHIFTS + 1, m]:
             row = cells.first_row[m]
-            gain -= log_prior(margins, m, row, row + 2) + table[LEFT_OUT, m]
+            gain -= log_prior(margins, row) + table[LEFT_OUT, m]
             for level in range(2):
                 shift_level(cells, margins, row + level, sign * table[_SHIFTS + level, m])
             table[LEFT_OUT, m] = write_features(
                 target, work, cells, state.effects, state.scratch, m
             )
-            gain += log_prior(margins, m, row, row + 2) + table[LEFT_OUT, m]
+            gain += log_prior(margins, row) + table[LEFT_OUT, m]
     return gain

@@ -236,8 +236,9 @@ def _trade_with_offset(
         misfit = max(squares - shared * (2 * products - shared * factor_squares), 0.0) / offset**2
         prior = (shared / effects.loading_sd[f]) ** 2 + (offset / effects.loading_sd[-1]) ** 2
         tried = -n * math.log(abs(offset)) - (misfit + prior) / 2
-        is_allowed = not step or _leaves_enough(effects, m, effects.own[m] ** 2)
-        if is_allowed and -rng.standard_exponential() < tried - now:
+        is_likely = -rng.standard_exponential() < tried - now
+        is_allowed = is_likely and _leaves_enough(effects, m, effects.own[m] ** 2)
+        if not step or (is_allowed and _keeps_anchor(effects, m, f, a)):
             now = tried
         else:
             loading[f], loading[-1] = a, b

@@ -40,7 +40,10 @@ class Cells(NamedTuple):
 
 
 class Margins(NamedTuple):
-    """The learned markers' models. A value is cut into a piece of a warp, and a place in that."""
+    """The learned markers' models. A value is cut into a piece of a warp, and a place in that.
+
+    An ordinal's piece is its reading.
+    """
 
     family: Ints
     """[marker]: HELD, WARPED or ORDINAL."""
@@ -66,8 +69,10 @@ class Margins(NamedTuple):
     mean: Floats
     """[row]: of that level's Gaussian, on the warped scale."""
     sd: Floats
+    stray: Floats
+    """[marker]: the chance that an ordinal's reading is any level at random."""
     is_stated: Bools
-    """[row]: whether the formula gives those two."""
+    """[row]: whether the formula gives its mean and SD."""
     priors: MarkerPriors
 
 
@@ -131,7 +136,9 @@ class Scratch(NamedTuple):
     sums: Floats
     """[level, piece, statistic]"""
     numbers: Floats
-    """[2, as many as there are stages or pieces]"""
+    """[3, as many as there are stages or pieces]"""
+    cuts: Floats
+    """[level, reading + 1]: see `ordinals`."""
     by_marker: Floats
     """[7, marker]: see `refitting`."""
     forward: ForwardLanes

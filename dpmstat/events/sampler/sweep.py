@@ -5,7 +5,7 @@
 3. Draw subtypes and stages; and given those the fractions, weights and sojourns (`paths`).
 4. Draw what step 1 integrated out: offsets, and scores within their ranges.
 5. Draw the factors, the offsets and the loadings (`sources`).
-6. Draw the learned markers' models (`margins`).
+6. Draw the learned markers' models (`margins`, `ordinals`).
 """
 
 from typing import NamedTuple
@@ -17,9 +17,9 @@ from dpmstat.events.kernels.metropolis import advance
 from dpmstat.events.kernels.scoring import cohort_scores, rescore
 from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
 from dpmstat.events.model.stage_prior import draw_concentration
-from dpmstat.events.sampler import evidence, margins, paths, sources
+from dpmstat.events.sampler import evidence, margins, ordinals, paths, sources
 from dpmstat.events.sampler.refitting import LEFT_OUT, refitting_move
-from dpmstat.events.sampler.state import COARSE, HELD, NO_SCORES, ChainState
+from dpmstat.events.sampler.state import COARSE, HELD, NO_SCORES, ORDINAL, WARPED, ChainState
 from dpmstat.jit.kernel import lean_kernel, subroutine
 
 
@@ -34,8 +34,8 @@ class SweepPlan(NamedTuple):
     """This and the next bound `draw_concentration`, which is skipped if they are equal."""
     most_count: float
     longest_sojourn: float
-    pools_sojourns: bool
-    """Whether the length of the sojourns' prior is learned."""
+    pooled_within: float
+    """As for `draw_sojourns`."""
     most_stays: float
     """The bound of `draw_likeness`, which is skipped if this is 0."""
 
@@ -99,7 +99,7 @@ def _draw_course(
     paths.draw_entry(work, occupancy, rng)
     if target.timed:
         paths.draw_sojourns(
-            target, work, state.paths.stays, plan.longest_sojourn, plan.pools_sojourns, rng
+            target, work, state.paths.stays, plan.longest_sojourn, plan.pooled_within, rng
         )
     if plan.most_stays:
         paths.draw_likeness(work, plan.most_stays, rng)
@@ -127,7 +127,10 @@ def _draw_markers(target: ScoreTarget, state: ChainState, rng: np.random.Generat
     sources.draw_loadings(cells, effects, drawn, scratch, rng)
     log_jacobian = 0.0
     for m in range(len(cells.reading)):
-        if learned.family[m] != HELD:
+        if learned.family[m] == WARPED:
             log_jacobian += margins.draw_margin(cells, learned, effects, drawn, scratch, m, rng)
+        elif learned.family[m] == ORDINAL:
+            ordinals.draw_misreading(cells, learned, effects, drawn, scratch, m, rng)
+        if learned.family[m] != HELD:
             margins.write_scores(cells, learned, scratch, m)
     return log_jacobian

@@ -72,7 +72,7 @@ def test_a_change_of_slope_is_weighed_by_the_values_density_and_the_random_walk(
         y = np.r_[knots[0], knots][piece] + place * rise
         exact = (norm.logpdf(y, learned.mean[level], learned.sd[level]) + np.log(rise)).sum()
         exact += norm.logpdf(np.diff(log_slope), 0, learned.bend[0]).sum()
-        found = margins._log_posterior(learned, sums, 0, 0, 2, 1.0)
+        found = margins._log_posterior(learned, sums, 0, 0, 1.0)
         return np.array([found + margins._slope_terms(learned, sums, 0), exact])
 
     before = both()

@@ -89,7 +89,7 @@ def test_the_pooled_prior_s_length_follows_its_marginal_posterior():
     time, jumps = stays[:, truth.parameters.transitions.transient]
     chain.work.sojourn_prior[0], lengths, rates = a, [], []
     for _ in range(4000):
-        paths.draw_sojourns(chain._target, chain.work, stays, np.inf, True, rng)
+        paths.draw_sojourns(chain._target, chain.work, stays, np.inf, np.inf, rng)
         lengths.append(chain.work.sojourn_prior[1])
         rates.append(1 / chain.work.current.sojourn[0, 0])
     grid = np.geomspace(0.01, 1000, 2000)[:, None]
