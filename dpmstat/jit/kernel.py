@@ -51,6 +51,12 @@ def subroutine(function: Function) -> Function:
     return function
 
 
+def outlined(function: Function) -> Function:
+    """A `subroutine` that is kept out of its callers, so that a long kernel compiles sooner."""
+    link_subroutine(_marked(function, "outlined"), forceinline=False, apart=True, **_ARITHMETIC)
+    return function
+
+
 def inlined(function: Function) -> Function:
     """A `subroutine` called so often that passing its arguments would cost more than its work."""
     link_subroutine(_marked(function, "inlined"), forceinline=True, **_ARITHMETIC)

@@ -35,8 +35,8 @@ def compile_kernel(
     return compiled
 
 
-def link_subroutine(function: FunctionType, **options: Any) -> None:
-    """Let kernels call `function`."""
+def link_subroutine(function: FunctionType, apart: bool = False, **options: Any) -> None:
+    """Let kernels call `function`. numba has no public way to keep it `apart` from them."""
     register_jitable(**options)(function)
 
 

@@ -34,9 +34,9 @@ def compile_kernel(
     return cast(Callable[..., Any], compiled)
 
 
-def link_subroutine(function: FunctionType, **options: Any) -> None:
-    """Let kernels call `function`, which allocates nothing."""
-    register_jitable(_nrt=False, pipeline_class=_LinkOnly, **options)(function)
+def link_subroutine(function: FunctionType, apart: bool = False, **options: Any) -> None:
+    """Let kernels call `function`, which allocates nothing. LLVM may inline it, unless `apart`."""
+    register_jitable(_nrt=False, pipeline_class=_Apart if apart else _LinkOnly, **options)(function)
 
 
 class _Cache(NullCache):  # type: ignore[misc]
@@ -97,6 +97,14 @@ class _LinkOnly(_OwnLibrary):
         library._shared_module = library._final_module.clone()
         _relink(library._shared_module, "linkonce_odr", only="external")
         _relink(library._final_module, "available_externally")
+
+
+class _Apart(_LinkOnly):
+    def optimise(self, library: Any) -> None:
+        for function in library._final_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.add_function_attribute("noinline")
+        super().optimise(library)
 
 
 class _SelfContained(_OwnLibrary):

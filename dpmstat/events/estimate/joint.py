@@ -27,7 +27,7 @@ from dpmstat.events.sampler.chain import ChainRun, JointChain, Moves
 from dpmstat.parallel.threads import SeededPool
 
 _WARMED_CHAINS = 8
-"""So many are started, or half as many with `n_samples=0`; but no more than `n_starts`."""
+"""So many are started, up to `n_starts`; half as many if costly, or with `n_samples=0`."""
 _KEPT_DRAWS = 64
 
 
@@ -108,8 +108,10 @@ class JointEstimator(Estimator):
         """For 1, 2, ... subtypes. A search with independent markers gives the starts."""
         options, unlinked = self.options, self.problem.cross_sectional()
         n_kept = 1 if n_samples == 0 else N_CHAINS
-        n_warmed = min(options.n_starts, _WARMED_CHAINS // (2 if n_samples == 0 else 1))
-        smaller = None
+        is_brief = n_samples == 0 or sampler.is_costly(
+            sampler.chain_at(self._linked(self.first_model))
+        )
+        n_warmed, smaller = min(options.n_starts, _WARMED_CHAINS // (1 + is_brief)), None
         for found in search.search(
             unlinked, self.first_model, options.n_subtypes, options.n_starts, sampler.pool
         ):

@@ -32,15 +32,15 @@ from dpmstat.parallel.threads import SeededPool
 WARM_UP = 100
 """Sweeps in each of the warm-up's two rounds."""
 _FIRST_LOOK = 200
-"""The first look at convergence comes after so many sweeps of each chain."""
+"""The first look at convergence comes after so many sweeps of each chain, or sooner if costly."""
 _GROWTH = 1.5
 """Each later one comes after this many times as many."""
 _LONGEST_TURN, _DRAWS_PER_TURN = 1000, 10
 _MOST_KEPT = 8000
 """Longer chains are thinned to about so many sweeps."""
-_BUDGET, _TIMED_BUDGET = 3e9, 5e9
+_BUDGET, _TIMED_BUDGET = 3e9, 4e9
 """The `JointChain.cost` of all chains' sampling, unless they converge sooner."""
-_FEWEST_SWEEPS, _MOST_SWEEPS = 200, 8000
+_FEWEST_SWEEPS, _MOST_SWEEPS = 150, 8000
 """Of each chain, whatever that allows."""
 _CLEARLY_WORSE = 3.0
 """In standard errors of the difference in log-likelihood, by its spread over subjects (Vuong 1989).
@@ -69,13 +69,17 @@ class JointSampler:
         """Of a sweep. Where visits are linked, each costs several times as much."""
         n_events = self.problem.layout.n_events
         n_plain = -(-n_events // 2) if self.problem.timed else n_events
-        n_refits = min(-(-n_plain // 3), 8) * any(self.markers.learned)
+        n_refits = min(-(-n_plain // 3), 2 if self.problem.timed else 8) * any(self.markers.learned)
         return Moves(n_plain, n_refits, fast.order_prior(self.problem, start) if ties else None)
 
     def budget(self, chain: JointChain, moves: Moves) -> int:
         """The most sweeps that each chain may make by default."""
         affordable = (_TIMED_BUDGET if self.problem.timed else _BUDGET) / chain.cost(moves)
         return int(np.clip(affordable / N_CHAINS, _FEWEST_SWEEPS, _MOST_SWEEPS))
+
+    def is_costly(self, chain: JointChain) -> bool:
+        """Whether the budget allows each chain no more than `_FIRST_LOOK` sweeps."""
+        return self.budget(chain, self.moves(chain.draw.parameters, ties=False)) <= _FIRST_LOOK
 
     def run(
         self, chains: Sequence[JointChain], n_sweeps: int, n_draws: int, moves: Moves
@@ -184,7 +188,7 @@ class JointSampler:
 
 def _turns(most: int, looks: bool) -> Iterator[tuple[int, bool]]:
     """The sweeps of each turn, and whether to look at convergence after it."""
-    done, due = 0, _FIRST_LOOK
+    done, due = 0, max(min(_FIRST_LOOK, int(most / _GROWTH)), WARM_UP)
     while done < most:
         n_sweeps = min(due, most, done + _LONGEST_TURN) - done
         done += n_sweeps

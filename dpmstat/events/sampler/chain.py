@@ -183,10 +183,10 @@ class JointChain:
         cells, is_timed = self.state.cells, self._target.timed
         n_subtypes, n_stages = self.work.current.sojourn.shape
         n_coarse = int((cells.reading == COARSE).sum())
-        markers = 18 * len(cells.reading) + (150 if is_timed else 40) * n_coarse
+        each, coarse, stage = (18, 80, 1.5) if is_timed else (14, 25, 0.3)
         passes = n_subtypes * (4 + moves.n_plain / 2) + moves.n_refits * (2 * n_subtypes - 1)
-        a_visit = markers + passes * n_stages * (3 if is_timed else 0.4)
-        return 6000 * len(cells.reading) + self._blocks.elapsed.size * a_visit
+        a_visit = each * len(cells.reading) + coarse * n_coarse + stage * passes * n_stages
+        return 4000 * len(cells.reading) + self._blocks.elapsed.size * a_visit
 
     @property
     def draw(self) -> JointDraw:

@@ -20,7 +20,7 @@ from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
 from dpmstat.events.sampler.gaussian import draw_category, log2_mass, to_odds
 from dpmstat.events.sampler.sources import added, drifted, row_of
 from dpmstat.events.sampler.state import COARSE, NO_SCORES, Cells, Effects, Paths, Scratch
-from dpmstat.jit.kernel import inlined, subroutine
+from dpmstat.jit.kernel import inlined, outlined
 from dpmstat.jit.lanes import WIDTH, Lanes, below, fill, load, log2, store, total
 
 LATTICE = 8
@@ -37,7 +37,7 @@ def loses_offset(cells: Cells, effects: Effects, marker: int) -> bool:
     return bool(has_offset and n_rows == 2 and cells.reading[marker] != NO_SCORES)
 
 
-@subroutine
+@outlined
 def write_features(
     target: ScoreTarget, work: Workspace, cells: Cells, effects: Effects, scratch: Scratch, m: int
 ) -> float:
@@ -64,7 +64,7 @@ def _feature_row(target: ScoreTarget, marker: int, slab: int) -> int:
     return int(slab * n_features + target.layout.row[target.layout.first[marker]])
 
 
-@subroutine
+@outlined
 def _log2_likelihood(cells: Cells, m: int, level: int, slab: int, mean: Lanes, sd: float) -> Lanes:
     """Of the values at a level, if their scores there have this mean and SD; 0 where missing."""
     n_slabs, scale = len(cells.block_of), 1 / sd
@@ -79,7 +79,7 @@ def _log2_likelihood(cells: Cells, m: int, level: int, slab: int, mean: Lanes, s
     return result * load(cells.seen, m * n_slabs + slab)
 
 
-@subroutine
+@outlined
 def _given_offset(
     target: ScoreTarget, cells: Cells, effects: Effects, m: int, first: int, end: int
 ) -> Lanes:
@@ -105,7 +105,7 @@ def _given_offset(
     return at_level_0
 
 
-@subroutine
+@outlined
 def _over_offset(
     target: ScoreTarget,
     cells: Cells,
@@ -148,7 +148,7 @@ def _over_offset(
     return at_level_0
 
 
-@subroutine
+@outlined
 def _lowest_point(cells: Cells, effects: Effects, scratch: Scratch, m: int, slab: int) -> Lanes:
     """Of the lattice through each subject's offset."""
     offsets = effects.values[row_of(cells, effects, effects.n_factors, m, slab)]
@@ -158,7 +158,7 @@ def _lowest_point(cells: Cells, effects: Effects, scratch: Scratch, m: int, slab
     return load(scratch.rows, 0)
 
 
-@subroutine
+@outlined
 def _histories(
     elapsed: Floats, cells: Cells, effects: Effects, scratch: Scratch, m: int, first: int, end: int
 ) -> None:
@@ -181,7 +181,7 @@ def _histories(
                 store(table, s * LATTICE + j, load(table, s * LATTICE + j) + abnormal)
 
 
-@subroutine
+@outlined
 def _over_lattice(
     target: ScoreTarget,
     cells: Cells,
@@ -200,7 +200,7 @@ def _over_lattice(
     return now
 
 
-@subroutine
+@outlined
 def draw_from_lattice(
     cells: Cells,
     effects: Effects,

@@ -7,7 +7,7 @@ from scipy.special import erfcx
 
 from dpmstat.arrays import Floats
 from dpmstat.events.kernels.packing import LOG2E
-from dpmstat.jit.kernel import inlined, subroutine
+from dpmstat.jit.kernel import inlined, outlined
 from dpmstat.jit.lanes import WIDTH, Lanes, below, exp2, fill, load, log2, maximum, sqrt, store
 
 _TAIL_SCALE = 0.3
@@ -31,7 +31,7 @@ def _scaled_tail(x: Lanes) -> Lanes:
     return value * t
 
 
-@subroutine
+@outlined
 def log2_mass(low: Lanes, high: Lanes) -> Lanes:
     """log2(Phi(high) - Phi(low)), accurate far into either tail."""
     near, far = maximum(low, 0.0 - high), maximum(high, 0.0 - low)
@@ -43,7 +43,7 @@ def log2_mass(low: Lanes, high: Lanes) -> Lanes:
     return log2(maximum(spans_zero + (1.0 - spans_zero * 2.0) * near_tail - far_tail, 1e-9)) - shift
 
 
-@subroutine
+@outlined
 def normal_quantile(p: float) -> float:
     """Phi^-1(p), by Newton's method on the logarithm of the smaller tail, which is concave."""
     log_tail = math.log(min(p, 1 - p))
@@ -55,7 +55,7 @@ def normal_quantile(p: float) -> float:
     return x if p < 0.5 else -x
 
 
-@subroutine
+@outlined
 def uniform_lanes(rows: Floats, rng: np.random.Generator) -> Lanes:
     """Draws on (0, 1). The first of `rows` is overwritten."""
     for lane in range(WIDTH):
@@ -63,7 +63,7 @@ def uniform_lanes(rows: Floats, rng: np.random.Generator) -> Lanes:
     return load(rows, 0)
 
 
-@subroutine
+@outlined
 def normal_lanes(rows: Floats, rng: np.random.Generator) -> Lanes:
     """Standard normal draws, likewise."""
     for lane in range(WIDTH):
@@ -71,7 +71,7 @@ def normal_lanes(rows: Floats, rng: np.random.Generator) -> Lanes:
     return load(rows, 0)
 
 
-@subroutine
+@outlined
 def to_odds(table: Floats, first: int, count: int) -> Lanes:
     """Turn so many rows of log2-weights into odds, and return the log2 of the weights' sum."""
     top, mass = fill(-np.inf), fill(0.0)
@@ -83,7 +83,7 @@ def to_odds(table: Floats, first: int, count: int) -> Lanes:
     return top + log2(mass)
 
 
-@subroutine
+@outlined
 def draw_category(odds: Floats, count: int, rows: Floats, rng: np.random.Generator) -> Lanes:
     """From odds[category, lane], by inverting the distribution function."""
     drawn, whole, so_far, category = uniform_lanes(rows, rng), fill(0.0), fill(0.0), fill(0.0)
@@ -95,7 +95,7 @@ def draw_category(odds: Floats, count: int, rows: Floats, rng: np.random.Generat
     return category
 
 
-@subroutine
+@outlined
 def truncated_normal(low: float, high: float, rng: np.random.Generator) -> float:
     """A standard normal within bounds, by rejection from a normal, a uniform or an exponential
     (Robert 1995)."""
@@ -120,7 +120,7 @@ def truncated_normal(low: float, high: float, rng: np.random.Generator) -> float
                 return side * x
 
 
-@subroutine
+@outlined
 def start_regression(system: Floats, size: int) -> None:
     """Make system[row * size + column] the precision of standard normals. One more row holds the
     precision times their mean."""
@@ -129,7 +129,7 @@ def start_regression(system: Floats, size: int) -> None:
             store(system, i * size + j, fill(1.0 * (i == j)))
 
 
-@subroutine
+@outlined
 def observe(system: Floats, loading: Floats, weight: Lanes, weighted_value: Lanes) -> None:
     """Add a value, of precision `weight`, whose mean is loading . unknowns."""
     size = len(loading)
@@ -143,7 +143,7 @@ def observe(system: Floats, loading: Floats, weight: Lanes, weighted_value: Lane
         store(system, size * size + i, load(system, size * size + i) + weighted_value * loading[i])
 
 
-@subroutine
+@outlined
 def draw_regression(system: Floats, size: int, rows: Floats, rng: np.random.Generator) -> None:
     """Leave a draw of the unknowns in the last row, by Cholesky's factorisation."""
     for i in range(size + 1):

@@ -25,7 +25,7 @@ from dpmstat.events.sampler.state import (
     Paths,
     Scratch,
 )
-from dpmstat.jit.kernel import inlined, lean_kernel, subroutine
+from dpmstat.jit.kernel import inlined, lean_kernel, outlined
 from dpmstat.jit.lanes import WIDTH, load, store
 
 COUNT, PLACE, PLACE_SQUARED, NOISE, PLACE_NOISE = range(5)
@@ -66,7 +66,7 @@ def write_scores(cells: Cells, margins: Margins, scratch: Scratch, m: int) -> No
             store(cells.height, at, load(cells.seen, m * n_slabs + slab) * math.log(scale))
 
 
-@subroutine
+@outlined
 def shift_level(cells: Cells, margins: Margins, row: int, change: float) -> None:
     """Add to one level's mean, and keep its cells in step."""
     n_slabs, shift = len(cells.block_of), change / margins.sd[row]
@@ -77,7 +77,7 @@ def shift_level(cells: Cells, margins: Margins, row: int, change: float) -> None
         store(cells.high, at, load(cells.high, at) - shift)
 
 
-@subroutine
+@outlined
 def gather_scores(elapsed: Floats, cells: Cells, effects: Effects, paths: Paths, m: int) -> None:
     """Set a marker's scores along the paths, less its drift; and the times since its event."""
     n_slabs, level, z_mean = len(cells.block_of), paths.level[m], paths.z_mean[m]
@@ -94,7 +94,7 @@ def gather_scores(elapsed: Floats, cells: Cells, effects: Effects, paths: Paths,
             store(paths.score, cell, load(paths.score, cell) - drifted(cells, effects, m, slab))
 
 
-@subroutine
+@outlined
 def fill_ranges(
     cells: Cells,
     margins: Margins,
@@ -134,7 +134,7 @@ def fill_ranges(
                     ) / rise
 
 
-@subroutine
+@outlined
 def draw_margin(
     cells: Cells,
     margins: Margins,
@@ -164,7 +164,7 @@ def draw_margin(
     return log_jacobian
 
 
-@subroutine
+@outlined
 def _add_up(
     cells: Cells, margins: Margins, effects: Effects, paths: Paths, scratch: Scratch, m: int
 ) -> None:
@@ -185,7 +185,7 @@ def _add_up(
             sums[level, piece, PLACE_NOISE] += place * noise
 
 
-@subroutine
+@outlined
 def _log_posterior(margins: Margins, sums: Floats, m: int, first: int, own: float) -> float:
     """Of the levels' means and log-SDs, and the log-slopes; but for the slopes' own terms."""
     result = log_prior(margins, first)
@@ -202,7 +202,7 @@ def _log_posterior(margins: Margins, sums: Floats, m: int, first: int, own: floa
     return result
 
 
-@subroutine
+@outlined
 def log_prior(margins: Margins, first: int) -> float:
     """Of the means and log-SDs of the marker whose normal level is this row."""
     priors, mean, sd = margins.priors, margins.mean, margins.sd
@@ -217,7 +217,7 @@ def log_prior(margins: Margins, first: int) -> float:
     return result - 0.5 * (math.log(sd[first]) / priors.normal_spread_sd) ** 2
 
 
-@subroutine
+@outlined
 def _step_level(
     margins: Margins,
     sums: Floats,
@@ -248,7 +248,7 @@ def _step_level(
     return now
 
 
-@subroutine
+@outlined
 def _step_slope(
     margins: Margins,
     sums: Floats,
@@ -275,7 +275,7 @@ def _step_slope(
     return now
 
 
-@subroutine
+@outlined
 def _steepen(margins: Margins, m: int, first: int, end: int, step: float) -> None:
     """Add to the log-slopes of these pieces, and scale the warp to mean 0 and SD 1 again."""
     knots, n_knots, factor = margins.knots[m], margins.n_knots[m], math.exp(step)
@@ -295,7 +295,7 @@ def _steepen(margins: Margins, m: int, first: int, end: int, step: float) -> Non
         knots[knot] = (knots[knot] - mean) * scale
 
 
-@subroutine
+@outlined
 def _slope_terms(margins: Margins, sums: Floats, m: int) -> float:
     """The Jacobian from places to warped values, and the random-walk prior of the log-slopes."""
     slope, knots = margins.log_slope[m], margins.knots[m]
@@ -306,7 +306,7 @@ def _slope_terms(margins: Margins, sums: Floats, m: int) -> float:
     return float(result)
 
 
-@subroutine
+@outlined
 def _roughness(margins: Margins, m: int) -> float:
     result = 0.0
     for piece in range(2, margins.n_knots[m]):
@@ -314,7 +314,7 @@ def _roughness(margins: Margins, m: int) -> float:
     return result
 
 
-@subroutine
+@outlined
 def _draw_bend(margins: Margins, m: int, rng: np.random.Generator) -> None:
     """Its square has an inverse gamma prior on two degrees of freedom."""
     squares = 2 * margins.priors.least_bend**2 + _roughness(margins, m)

@@ -14,14 +14,14 @@ from dpmstat.events.kernels.packing import LOG2E
 from dpmstat.events.sampler.gaussian import log2_mass, normal_quantile
 from dpmstat.events.sampler.sources import added
 from dpmstat.events.sampler.state import UNBOUNDED, Cells, Effects, Margins, Paths, Scratch
-from dpmstat.jit.kernel import subroutine
+from dpmstat.jit.kernel import outlined
 from dpmstat.jit.lanes import WIDTH, load, store
 
 _NOW, _TRIED, _TRIED_MEAN = range(3)
 """The rows of `Scratch.numbers`: two of log-likelihoods by level, and the proposed means."""
 
 
-@subroutine
+@outlined
 def _set_cuts(mean: Floats, sd: float, stray: float, cuts: Floats) -> None:
     """cuts[level, reading]: the least score that gives that reading."""
     n_levels = len(mean)
@@ -35,7 +35,7 @@ def _set_cuts(mean: Floats, sd: float, stray: float, cuts: Floats) -> None:
             cuts[level, reading] = z
 
 
-@subroutine
+@outlined
 def write_readings(cells: Cells, margins: Margins, scratch: Scratch, m: int) -> None:
     """Set an ordinal marker's cells from its model."""
     first, end, n_slabs = cells.first_row[m], cells.first_row[m + 1], len(cells.block_of)
@@ -49,7 +49,7 @@ def write_readings(cells: Cells, margins: Margins, scratch: Scratch, m: int) -> 
                 cells.high[at, lane] = cuts[readings[lane] + 1]
 
 
-@subroutine
+@outlined
 def _by_level(
     cells: Cells, margins: Margins, paths: Paths, scratch: Scratch, m: int, own: float, out: Floats
 ) -> None:
@@ -69,13 +69,13 @@ def _by_level(
             out[levels[states[lane]]] += rows[0, lane] / LOG2E
 
 
-@subroutine
+@outlined
 def _step(rng: np.random.Generator) -> float:
     """A Gaussian whose SD is itself drawn, log-uniformly from 0.015 to 0.4, so needs no tuning."""
     return 0.015 * 27 ** rng.random() * rng.standard_normal()
 
 
-@subroutine
+@outlined
 def draw_misreading(
     cells: Cells,
     margins: Margins,
@@ -136,7 +136,7 @@ def draw_misreading(
             margins.sd[row] = sd
 
 
-@subroutine
+@outlined
 def _log_normal_gain(over_median: float, step: float, spread: float) -> float:
     """What a step in its logarithm adds to a parameter's log-normal prior."""
     return -step * (2 * math.log(over_median) + step) / (2 * spread**2)

@@ -21,13 +21,13 @@ from dpmstat.events.model.stage_prior import counts_of, draw_weights
 from dpmstat.events.model.transitions import log_sojourn_prior
 from dpmstat.events.sampler.gaussian import draw_category, to_odds
 from dpmstat.events.sampler.state import Paths, Scratch
-from dpmstat.jit.kernel import subroutine
+from dpmstat.jit.kernel import outlined
 from dpmstat.jit.lanes import WIDTH, below, exp2, load, log2, store
 
 _NEWTON_STEPS = 8
 
 
-@subroutine
+@outlined
 def draw_paths(
     target: ScoreTarget, work: Workspace, paths: Paths, scratch: Scratch, rng: np.random.Generator
 ) -> None:
@@ -51,7 +51,7 @@ def draw_paths(
             _tally(target, work, paths, scratch, c, block, rng)
 
 
-@subroutine
+@outlined
 def _tabulate_levels(target: ScoreTarget, work: Workspace, paths: Paths, c: int, last: int) -> None:
     """For the subtype that the plan holds."""
     layout, position = target.layout, work.current.position[c]
@@ -67,7 +67,7 @@ def _tabulate_levels(target: ScoreTarget, work: Workspace, paths: Paths, c: int,
                 paths.level[m, at + k] = level
 
 
-@subroutine
+@outlined
 def _draw_stages(
     target: ScoreTarget,
     work: Workspace,
@@ -98,7 +98,7 @@ def _draw_stages(
             to_odds(odds, 0, last + 1)
 
 
-@subroutine
+@outlined
 def _tally(
     target: ScoreTarget,
     work: Workspace,
@@ -127,7 +127,7 @@ def _tally(
                     paths.stays[1, c, k] += k < after
 
 
-@subroutine
+@outlined
 def divide_time(rate: Floats, elapsed: float, rng: np.random.Generator, times: Floats) -> None:
     """Draw the time spent in each stage passed, whose density is exp(-rate . times) on the simplex.
 
@@ -156,7 +156,7 @@ def divide_time(rate: Floats, elapsed: float, rng: np.random.Generator, times: F
         times[k] *= elapsed / whole
 
 
-@subroutine
+@outlined
 def last_stage(position: Ints) -> int:
     last = 0
     for p in position:
@@ -164,7 +164,7 @@ def last_stage(position: Ints) -> int:
     return last
 
 
-@subroutine
+@outlined
 def draw_entry(work: Workspace, occupancy: Floats, rng: np.random.Generator) -> None:
     """The fractions, whose prior is flat, and the stage weights."""
     now, logs, whole = work.current, work.scores.log_fraction, 0.0
@@ -182,7 +182,7 @@ def draw_entry(work: Workspace, occupancy: Floats, rng: np.random.Generator) -> 
         logs[c] = math.log2(logs[c] / whole)
 
 
-@subroutine
+@outlined
 def draw_sojourns(
     target: ScoreTarget,
     work: Workspace,
@@ -214,7 +214,7 @@ def draw_sojourns(
             work.sojourn_prior[1] = drawn
 
 
-@subroutine
+@outlined
 def draw_likeness(work: Workspace, most: float, rng: np.random.Generator) -> None:
     """A Metropolis step on the stays that the prior gives each stage after the first.
 

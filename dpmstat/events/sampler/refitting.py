@@ -19,7 +19,7 @@ from dpmstat.events.sampler.evidence import write_features
 from dpmstat.events.sampler.margins import log_prior, shift_level
 from dpmstat.events.sampler.paths import last_stage
 from dpmstat.events.sampler.state import WARPED, ChainState
-from dpmstat.jit.kernel import subroutine
+from dpmstat.jit.kernel import outlined
 
 _LEAST_COVARIANCE = 0.005
 """Added to each, since the prior holds the rise of a marker that is all but never abnormal."""
@@ -29,7 +29,7 @@ _SHARE, _COVARIANCE, _NEW_SHARE, _NEW_COVARIANCE, LEFT_OUT, _SHIFTS = range(6)
 """The rows of `Scratch.by_marker`. The last two rows hold each level's shift."""
 
 
-@subroutine
+@outlined
 def refitting_move(
     target: ScoreTarget,
     work: Workspace,
@@ -68,7 +68,7 @@ def refitting_move(
     return score
 
 
-@subroutine
+@outlined
 def _moments(
     target: ScoreTarget,
     work: Workspace,
@@ -97,7 +97,7 @@ def _moments(
             out[1, m] += fraction * (weighted[k] - later[k] * moment)
 
 
-@subroutine
+@outlined
 def _shift(target: ScoreTarget, work: Workspace, state: ChainState, sign: float) -> float:
     """Make or undo the shifts. Returns what that adds to the log-posterior, beside the score."""
     cells, margins, table, gain = state.cells, state.margins, state.scratch.by_marker, 0.0

@@ -13,7 +13,7 @@ from dpmstat.events.sampler.gaussian import (
     truncated_normal,
 )
 from dpmstat.events.sampler.state import NO_SCORES, UNBOUNDED, Cells, Effects, Paths, Scratch
-from dpmstat.jit.kernel import inlined, subroutine
+from dpmstat.jit.kernel import inlined, outlined
 from dpmstat.jit.lanes import WIDTH, Lanes, fill, load, sqrt, store, total
 
 _LOADING_STEPS = 4
@@ -33,7 +33,7 @@ def row_of(cells: Cells, effects: Effects, source: int, marker: int, slab: int) 
     )
 
 
-@subroutine
+@outlined
 def added(cells: Cells, effects: Effects, marker: int, slab: int, first: int, end: int) -> Lanes:
     """What these sources add to a marker's scores."""
     result = fill(0.0)
@@ -51,7 +51,7 @@ def drifted(cells: Cells, effects: Effects, marker: int, slab: int) -> Lanes:
     return load(effects.since, marker * len(cells.block_of) + slab) * effects.drift[marker]
 
 
-@subroutine
+@outlined
 def draw_passing(
     cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, rng: np.random.Generator
 ) -> None:
@@ -69,7 +69,7 @@ def draw_passing(
             store(effects.values, row_of(cells, effects, f, 0, slab), load(system, size * size + f))
 
 
-@subroutine
+@outlined
 def _sums(
     cells: Cells, effects: Effects, paths: Paths, marker: int, first: int, end: int, n_sources: int
 ) -> tuple[Lanes, Lanes]:
@@ -85,7 +85,7 @@ def _sums(
     return count, left
 
 
-@subroutine
+@outlined
 def draw_lasting(
     starts: Ints,
     cells: Cells,
@@ -112,7 +112,7 @@ def draw_lasting(
             draw_offset(cells, effects, paths, scratch, m, first, end, rng)
 
 
-@subroutine
+@outlined
 def draw_offset(
     cells: Cells,
     effects: Effects,
@@ -133,7 +133,7 @@ def draw_offset(
     store(effects.values, row_of(cells, effects, effects.n_factors, marker, first), drawn)
 
 
-@subroutine
+@outlined
 def draw_loadings(
     cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, rng: np.random.Generator
 ) -> None:
@@ -159,7 +159,7 @@ def draw_loadings(
         effects.loading_sd[f] = math.sqrt(squares / (2 * rng.standard_gamma(count / 2)))
 
 
-@subroutine
+@outlined
 def _draw_marker_loadings(
     cells: Cells, effects: Effects, paths: Paths, scratch: Scratch, m: int, rng: np.random.Generator
 ) -> None:
@@ -211,7 +211,7 @@ def _draw_marker_loadings(
         _draw_drift(cells, effects, residual, m, rng)
 
 
-@subroutine
+@outlined
 def _trade_with_offset(
     cells: Cells, effects: Effects, m: int, f: int, rng: np.random.Generator
 ) -> None:
@@ -249,7 +249,7 @@ def _trade_with_offset(
         )
 
 
-@subroutine
+@outlined
 def _draw_drift(
     cells: Cells, effects: Effects, residual: Floats, m: int, rng: np.random.Generator
 ) -> None:

@@ -20,7 +20,7 @@ from dpmstat.events.model.stage_prior import draw_concentration
 from dpmstat.events.sampler import evidence, margins, ordinals, paths, sources
 from dpmstat.events.sampler.refitting import LEFT_OUT, refitting_move
 from dpmstat.events.sampler.state import COARSE, HELD, NO_SCORES, ORDINAL, WARPED, ChainState
-from dpmstat.jit.kernel import lean_kernel, subroutine
+from dpmstat.jit.kernel import lean_kernel, outlined
 
 
 class SweepPlan(NamedTuple):
@@ -84,7 +84,7 @@ def run(
             record.stays[sweep].flat[i] = state.paths.stays.flat[i]
 
 
-@subroutine
+@outlined
 def _draw_course(
     target: ScoreTarget,
     work: Workspace,
@@ -105,7 +105,7 @@ def _draw_course(
         paths.draw_likeness(work, plan.most_stays, rng)
 
 
-@subroutine
+@outlined
 def _draw_markers(target: ScoreTarget, state: ChainState, rng: np.random.Generator) -> float:
     """Steps 4 to 6. Returns the log of the warps' Jacobian."""
     cells, learned, effects, drawn, scratch = state
