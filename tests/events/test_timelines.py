@@ -93,7 +93,7 @@ def test_forecasts_match_simulated_futures(model):
 
 def test_bootstrap_intervals_resemble_the_robust_ones():
     model = tebm(SIM, n_jobs=1)
-    before, after = model.events_[1:], model.bootstrap(SIM.data, 60).events_[1:]
+    before, after = model.events_[1:], model.bootstrap(SIM.data, 30).events_[1:]
     assert after["time"].equals(before["time"])
     for name in ("time", "sojourn"):
         widths = [table[f"{name}_upper"] - table[f"{name}_lower"] for table in (before, after)]

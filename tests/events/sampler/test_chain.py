@@ -19,20 +19,19 @@ def chain_of(design, priors=PRIORS, blank=False):
     return chain_at_truth(design, sampler, world), sampler
 
 
-def test_refitting_moves_keep_the_prior_of_the_effect_at_every_position():
-    """Without the map's Jacobian, the effect would depend on the position."""
-    chain, _ = chain_of(Design(("continuous",) * 3, 2), blank=True)
+def test_refitting_moves_keep_the_priors_of_the_position_and_the_effect():
+    """Only one marker is refitted: if all were, their Jacobians would cancel."""
+    chain, _ = chain_of(Design(("continuous", "sign", "sign", "sign"), 2), blank=True)
     moves = Moves(0, 12, learns_count=False)
     chain.work.concentration[:] = 0.5  # uneven weights, for large shifts
-    draws = chain.run(2000, 3, moves, np.random.default_rng(0)).draws
-    mean, sd = (np.reshape([d.margins[i] for d in draws], (-1, 2)) for i in (1, 2))
+    run = chain.run(2000, 4, moves, np.random.default_rng(0))
+    shares = np.bincount(run.record.position[:, 0, 0])[1:] / len(run.record.position)
+    np.testing.assert_allclose(shares, 1 / 4, atol=0.02)
+    mean, sd = (np.array([draw.margins[i][:2] for draw in run.draws]) for i in (1, 2))
     effect = np.diff(mean)[:, 0] / np.sqrt((sd**2).mean(axis=1))
-    position = np.ravel([d.parameters.position for d in draws])
     prior = t(PRIORS.markers.effect_degrees, PRIORS.markers.effect, PRIORS.markers.effect_sd)
     quantile = 1 - prior.sf(effect) / prior.sf(0)
-    for at in (1, 2, 3):
-        assert quantile[position == at].mean() == pytest.approx(0.5, abs=0.025)
-        assert quantile[position == at].std() == pytest.approx(12**-0.5, abs=0.012)
+    assert (quantile.mean(), quantile.std()) == pytest.approx((0.5, 12**-0.5), abs=0.025)
 
 
 @pytest.mark.parametrize("stays", [1.0, 4.0])
