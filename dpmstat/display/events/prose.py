@@ -27,7 +27,7 @@ _REFERENCES = {
 _KINDS = {
     "gmm": "a Gaussian mixture",
     "kde": "a kernel density mixture (Firth et al. 2020)",
-    "warped": "a Gaussian mixture on a monotonically transformed scale",
+    "warped": "a Gaussian mixture on a learned, monotonic transformation of the scale",
     "ordinal": "ordinal levels with misreading",
     "zscore": "piecewise linear z-scores (Young et al. 2018)",
     "likelihood": "likelihoods supplied with the data",
@@ -67,7 +67,9 @@ def _sequence(fit: EventFit, order: pd.DataFrame) -> str:
 
 
 def _duration(fit: EventFit, order: pd.DataFrame) -> Iterator[str]:
-    if fit.timeline is not None and order["position"].max() > 1:
+    if fit.timeline is not None and not fit.timeline.is_supported:
+        yield "The follow-up cannot support a timeline: too few events were seen to happen in it."
+    elif fit.timeline is not None and order["position"].max() > 1:
         yield f"On average, the last event follows the first by {facts.duration(fit, order)}."
 
 
@@ -162,5 +164,9 @@ def _intervals(fit: EventFit) -> Iterator[str]:
     if fit.uncertainty == "sampler":
         steps = count(fit.diagnostics["n_samples"], "Markov chain Monte Carlo step")
         yield f"95% intervals of position come from {steps}."
-    if fit.timeline is not None:
+    if fit.diagnostics.get("half_samples"):
+        yield "As the chains disagreed, draws from random halves of the cohort were pooled in."
+    if facts.has_posterior_times(fit):
+        yield "95% intervals of time are quantiles of the posterior."
+    elif fit.timeline is not None:
         yield "95% intervals of time assume that order, and allow for correlation within subjects."

@@ -1,11 +1,11 @@
 """The joint method's chains: warm many up, and run the best until they agree.
 
-A chain seldom leaves the mode that it settles in. So more are started than are kept, and they are
+A chain may never leave the mode that it settles in. So more are started than are kept, and they are
 compared by their likelihood, with the factors integrated out. One that is clearly worse than the
 best gives way to a copy of a better one. Any other stays, and so a rival mode is in the draws.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, cycle, islice
 
@@ -31,17 +31,20 @@ from dpmstat.parallel.threads import SeededPool
 
 WARM_UP = 100
 """Sweeps in each of the warm-up's two rounds."""
-_SEGMENT = 100
+_FIRST_LOOK = 200
 """The first look at convergence comes after so many sweeps of each chain."""
 _GROWTH = 1.5
 """Each later one comes after this many times as many."""
-_DRAWS_PER_LOOK = 10
+_LONGEST_TURN, _DRAWS_PER_TURN = 1000, 10
+_MOST_KEPT = 8000
+"""Longer chains are thinned to about so many sweeps."""
 _BUDGET, _TIMED_BUDGET = 3e9, 5e9
 """The `JointChain.cost` of all chains' sampling, unless they converge sooner."""
 _FEWEST_SWEEPS, _MOST_SWEEPS = 200, 8000
 """Of each chain, whatever that allows."""
-_CLEARLY_WORSE = 10.0
-"""In log-likelihood."""
+_CLEARLY_WORSE = 3.0
+"""In standard errors of the difference in log-likelihood, by its spread over subjects (Vuong 1989).
+Another cohort might prefer a mode that is worse by less, however many nats that is."""
 _BRIEF_RUN, _FINAL_RUN = 24, 200
 """Sweeps at fixed orders: to judge a chain; and at least, for the reported means."""
 
@@ -91,45 +94,34 @@ class JointSampler:
         moves = replace(self.moves(chains[0].draw.parameters, ties=False), learns_count=False)
         self.pool.begin("Warming up", WARM_UP * (len(chains) + n_kept))
         self.run(chains, WARM_UP, 1, moves)
-        chains = self.best(chains, n_kept, 2 * _CLEARLY_WORSE)
+        chains = self.best(chains, n_kept)
         self.run(chains, WARM_UP, 1, replace(moves, learns_count=True))
-        return self.best(chains, n_kept, _CLEARLY_WORSE)
+        return self.best(chains, n_kept)
 
-    def best(self, chains: list[JointChain], n_kept: int, margin: float) -> list[JointChain]:
-        """So many, the best first. Copies take the place of any more than `margin` worse."""
-        scores = self.scores(chains)
-        good = [
-            chains[i]
-            for i in np.argsort(-scores, kind="stable")
-            if scores[i] >= scores.max() - margin
-        ]
-        return good[:n_kept] + [
-            each.copy() for each in islice(cycle(good), max(n_kept - len(good), 0))
-        ]
+    def best(self, chains: list[JointChain], n_kept: int) -> list[JointChain]:
+        """So many, the best first. Copies take the place of any that are clearly worse."""
+        first = chains[0].work.current.position
+        may_differ_in_pace = self.problem.timed and len(first) > 1
+        if may_differ_in_pace or any((c.work.current.position != first).any() for c in chains):
+            scores = np.array(self.pool.map(self._log_likelihoods, chains))
+            scores = scores[:, np.isfinite(scores).all(axis=0)]
+            ranked = np.argsort(-scores.sum(axis=1), kind="stable")
+            losses = scores[ranked[0]] - scores
+            is_rival = losses.sum(axis=1) <= _CLEARLY_WORSE * np.sqrt((losses**2).sum(axis=1))
+            chains = [chains[i] for i in ranked if is_rival[i]]
+        copies = islice(cycle(chains), max(n_kept - len(chains), 0))
+        return chains[:n_kept] + [each.copy() for each in copies]
 
-    def scores(self, chains: Sequence[JointChain]) -> Floats:
-        """[chain]: the log-likelihood at its means over a brief run; 0 if all are in one mode."""
-        may_differ_in_pace = self.problem.timed and len(chains[0].work.current.position) > 1
-        if not may_differ_in_pace and all(
-            np.array_equal(c.work.current.position, chains[0].work.current.position) for c in chains
-        ):
-            return np.zeros(len(chains))
-
-        def score(chain: JointChain, rng: np.random.Generator) -> float:
-            run = chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng)
-            return self.log_likelihood(self.mean_of(run))
-
-        return np.array(self.pool.map(score, chains))
+    def _log_likelihoods(self, chain: JointChain, rng: np.random.Generator) -> Floats:
+        """[subject]: given their group, at the chain's means over a brief run."""
+        model = self.mean_of(chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng))
+        arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
+        return log_likelihoods(*arguments, self.problem.features.group, rough=True)
 
     def mean_of(self, run: ChainRun) -> JointModel:
         """Of a run at fixed orders."""
         group = self.problem.features.group
         return posterior_mean(self.markers, group, run, run.record.stays.mean(axis=0))
-
-    def log_likelihood(self, model: JointModel) -> float:
-        """Given each subject's group."""
-        arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
-        return float(log_likelihoods(*arguments, self.problem.features.group, rough=True).sum())
 
     def sample(
         self,
@@ -141,22 +133,15 @@ class JointSampler:
     ) -> list[ChainRun]:
         """Run each chain for `most` sweeps, or until their orders and pace have converged."""
         self.pool.begin("Sampling", most * len(chains))
-        reference = chains[0].draw.parameters
-        runs: list[list[ChainRun]] = [[] for _ in chains]
-        done, due = 0, _SEGMENT if until_converged else most
-        while True:
-            n_sweeps = min(due, most) - done
-            for own, run in zip(
-                runs, self.run(chains, n_sweeps, min(_DRAWS_PER_LOOK, n_sweeps), moves), strict=True
-            ):
-                own.append(_relabelled_run(run, reference) if relabel else run)
-            done, due, joined = (
-                done + n_sweeps,
-                int(due * _GROWTH),
-                [ChainRun.joined(own) for own in runs],
-            )
-            if done >= most or has_converged(diagnostics_of(joined)):
-                return joined
+        reference, runs = chains[0].draw.parameters, [list[ChainRun]() for _ in chains]
+        step = -(-most // _MOST_KEPT)
+        for n_sweeps, is_look in _turns(most, until_converged):
+            n_draws = min(_DRAWS_PER_TURN, n_sweeps) if step == 1 else 1
+            for own, run in zip(runs, self.run(chains, n_sweeps, n_draws, moves), strict=True):
+                own.append((_relabelled_run(run, reference) if relabel else run).thinned(step))
+            if is_look and has_converged(diagnostics_of([ChainRun.joined(own) for own in runs])):
+                break
+        return [ChainRun.joined(own) for own in runs]
 
     def half_samples(
         self, chains: Sequence[JointChain], moves: Moves, n_sweeps: int
@@ -185,7 +170,7 @@ class JointSampler:
             scores = [self.log_likelihood(self.mean_of(run)) for run in own]
             own = list(compress(own, (each >= max(scores) - _CLEARLY_WORSE for each in scores)))
         missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
-        if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_LOOK:
+        if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_TURN:
             reference = runs[0].draws[-1].parameters if runs else chains[0].draw.parameters
             ends = [relabelled(chain.draw.parameters, reference) for chain in chains]
             at = nearest(ends, position)
@@ -195,6 +180,16 @@ class JointSampler:
             own.append(chain.run(_FINAL_RUN // 8, 8, Moves(0, 0), rng))
         run = ChainRun.joined(own)
         return self.mean_of(run), run
+
+
+def _turns(most: int, looks: bool) -> Iterator[tuple[int, bool]]:
+    """The sweeps of each turn, and whether to look at convergence after it."""
+    done, due = 0, _FIRST_LOOK
+    while done < most:
+        n_sweeps = min(due, most, done + _LONGEST_TURN) - done
+        done += n_sweeps
+        yield n_sweeps, looks and done == due
+        due = int(due * _GROWTH) if done == due else due
 
 
 def _relabelled_run(run: ChainRun, reference: Parameters) -> ChainRun:
@@ -209,7 +204,7 @@ def _relabelled_run(run: ChainRun, reference: Parameters) -> ChainRun:
         stays=np.take_along_axis(record.stays, matches[:, None], axis=2),
     )
     draws = (replace(d, parameters=relabelled(d.parameters, reference)) for d in run.draws)
-    return ChainRun(record, tuple(draws))
+    return replace(run, record=record, draws=tuple(draws))
 
 
 def diagnostics_of(runs: Sequence[ChainRun]) -> dict[str, float]:

@@ -44,6 +44,10 @@ class EventPriors:
     """The scale of the prior on the SD of a factor's loadings: an idle factor's are about this."""
     offset_sd: float = 0.6
     """Of the prior on each marker's loading on its own lasting offset."""
+    anchor_errors: float = 0.0
+    """The noise's mean correlation may exceed the controls' by so many of its standard errors."""
+    fewest_anchoring: int = 20
+    """With fewer controls it has no such bound."""
     drift_sd: float = 1.0
     """Half the prior has a marker stay level after its event. In the other half its drift is
     half-normal, with a scale of so many SDs in the mean follow-up."""
@@ -55,6 +59,11 @@ class EventPriors:
 
     prior_stays: float = 1.0
     """Each rate is estimated as if so many more stays of the prior length had been seen."""
+    most_prior_stays: float = 10.0
+    """Under "pooled", the joint sampler learns that number for the stages after the first, up to
+    this. The more alike their sojourns are, the more each borrows from the others."""
+    pooled_follow_ups: float = 10.0
+    """It learns the prior's length too, which is unlikely to be far over so many follow-ups."""
     shortest_sojourn: float = 1e-4
     """The least mean stay in a stage, in mean gaps between visits."""
     longest_sojourn: float = 1e6
@@ -63,6 +72,8 @@ class EventPriors:
     """The largest standard error of a log-sojourn: an interval that says nothing."""
     informed_stays: float = 1.0
     """A sojourn is *informed* if the data say more of it than so many observed stays would."""
+    widest_duration: float = 5.0
+    """In a joint fit none is, if the ends of the duration's interval differ by a larger factor."""
     entry_information: float = 0.5
     """Prior information on the logit of each subtype and first stage, in those standard errors.
     It holds the cells in which nobody starts."""

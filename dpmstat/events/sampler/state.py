@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.events.kernels.likelihood import ForwardLanes
+from dpmstat.events.sampler.anchor import Anchor
 from dpmstat.markers.priors import MarkerPriors
 
 NO_SCORES, EXACT, COARSE = range(3)
@@ -39,7 +40,10 @@ class Cells(NamedTuple):
 
 
 class Margins(NamedTuple):
-    """The learned markers' models. A value is cut into a piece of a warp, and a place in that."""
+    """The learned markers' models. A value is cut into a piece of a warp, and a place in that.
+
+    An ordinal's piece is its reading.
+    """
 
     family: Ints
     """[marker]: HELD, WARPED or ORDINAL."""
@@ -65,8 +69,10 @@ class Margins(NamedTuple):
     mean: Floats
     """[row]: of that level's Gaussian, on the warped scale."""
     sd: Floats
+    stray: Floats
+    """[marker]: the chance that an ordinal's reading is any level at random."""
     is_stated: Bools
-    """[row]: whether the formula gives those two."""
+    """[row]: whether the formula gives its mean and SD."""
     priors: MarkerPriors
 
 
@@ -90,6 +96,9 @@ class Effects(NamedTuple):
     """[marker]: of the prior on a drift that is not 0. Where this is 0, the drift is held."""
     since: Floats
     """[marker * slab, lane]: time since the first visit at which the marker was abnormal."""
+    anchor: Anchor
+    anchored: Floats
+    """[factor + 1]: working space for its weighted sums of loadings, and the sum that it bounds."""
     least_loading: float
     """This and the next two are as in `EventPriors`."""
     least_own_variance: float
@@ -127,7 +136,9 @@ class Scratch(NamedTuple):
     sums: Floats
     """[level, piece, statistic]"""
     numbers: Floats
-    """[2, as many as there are stages or pieces]"""
+    """[3, as many as there are stages or pieces]"""
+    cuts: Floats
+    """[level, reading + 1]: see `ordinals`."""
     by_marker: Floats
     """[7, marker]: see `refitting`."""
     forward: ForwardLanes
