@@ -48,7 +48,9 @@ CHANGES = {
         "normal_mean_sd": 0.1, "normal_spread_sd": 0.1, "spread_ratio_sd": 0.02, "least_bend": 1.0,
         "subjects_per_piece": 100, "most_pieces": 2, "coarse_share": 1.0, "reading_sd": 0.2,
         "reading_sd_spread": 0.02, "widest_reading_sd": 0.391, "reading_bias_sd": 0.02,
-        "most_reading_bias": 0.01, "fewest_labelled": 1000,
+        "most_reading_bias": 0.01, "fewest_labelled": 1000, "stray_reading": 0.03,
+        "stray_reading_spread": 0.01, "most_stray_reading": 0.0101, "anchor_errors": -9.0,
+        "fewest_anchoring": 1000,
     },
     "subtypes": {"subtype_count": 50.0, "equal_fit": 3.0},
     "classic": {
@@ -61,7 +63,8 @@ CHANGES = {
     "ties": {"tie_probability": 0.001, "length_quantile": 0.0},
     "timeline": {
         "prior_stays": 30.0, "shortest_sojourn": 5.0, "longest_sojourn": 0.5, "informed_stays": 1e4,
-        "offset_sd": 0.05, "drift_sd": 0.01,
+        "offset_sd": 0.05, "drift_sd": 0.01, "most_prior_stays": 1.01, "pooled_follow_ups": 0.01,
+        "widest_duration": 1.01,
     },
     "classic timeline": {"widest_log_error": 0.05, "entry_information": 100.0},
 }  # fmt: skip

@@ -97,3 +97,15 @@ def test_the_pooled_prior_s_length_follows_its_marginal_posterior():
     assert kstest(lengths[::4], lambda x: np.interp(x, grid[:, 0], chance.cumsum())).pvalue > 0.002
     rate = gamma(jumps[0] + a, scale=1 / (time[0] + a * grid))
     assert kstest(rates[::4], lambda x: chance @ rate.cdf(x)).pvalue > 0.002
+
+
+def test_without_data_the_sojourns_likeness_keeps_its_prior():
+    rng, drawn = np.random.default_rng(0), []
+    truth = Truth.random("lll", rng, subtypes=2, timed=True, tied=True)
+    chain, _ = held_chain(truth, truth.simulate(rng, 2, 2))
+    chain.work.sojourn_prior[:2] = 1.0, 2.0
+    for _ in range(8000):
+        paths.draw_sojourns(chain._target, chain.work, np.zeros((2, 2, 4)), np.inf, 0.0, rng)
+        paths.draw_likeness(chain.work, 10.0, rng)
+        drawn.append(np.log10(1 + chain.work.sojourn_prior[2]))
+    assert kstest(drawn[::20], "uniform").pvalue > 0.002
