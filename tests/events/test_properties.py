@@ -14,6 +14,8 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import dpmstat as dpm
 from dpmstat import simulate
+from dpmstat.events.model.priors import DEFAULT_PRIORS
+from dpmstat.models.event_base import EventModel
 
 METHODS = ["classic", "joint"]
 QUICK = {"n_starts": 3, "n_samples": 2_000}
@@ -87,7 +89,11 @@ def test_a_row_without_markers_gets_no_stage(model):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("seed", range(3))
-def test_a_worse_marker_never_lowers_the_stage(method, seed):
+def test_a_worse_marker_never_lowers_the_stage(method, seed, monkeypatch):
+    """But for stray readings: a grade far from the other markers' stage is put down to one."""
+    options = EventModel._options
+    priors = replace(DEFAULT_PRIORS, markers=DEFAULT_PRIORS.markers._replace(stray_reading=0.0))
+    monkeypatch.setattr(EventModel, "_options", lambda *a: replace(options(*a), priors=priors))
     sim = simulate.cohort(200, binary=4, ordinal=1, zscore=1, separation=1.5, random_state=seed)
     data = sim.data.assign(b0=np.exp(sim.data["b0"]), b1=np.exp(sim.data["b1"]))
     model = dpm.EBM(FORMULA.replace("b0", "gmm(b0)"), **sim.roles, method=method, n_samples=0).fit(
@@ -271,5 +277,9 @@ def test_an_order_that_never_moved_is_not_passed_off_as_mixing(method):
     found, summary = model.diagnostics_, " ".join(str(model.summary()).split())
     assert found["order_changes"] == 0
     assert np.isnan([found["r_hat"], found["effective_samples"]]).all()
-    assert f"not defined: the order never moved in {found['n_samples']:,.0f} samples" in summary
-    assert "samples (ok)" not in summary and "Effective samples" not in summary
+    assert "Effective samples" not in summary
+    if method == "joint":  # its chains start apart, so their agreement does say something
+        assert "the chains agree on one order" in summary
+    else:
+        assert "not defined: the order never moved in 2,000 samples" in summary
+        assert "samples (ok)" not in summary

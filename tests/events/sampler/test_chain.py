@@ -23,7 +23,7 @@ def test_refitting_moves_keep_the_priors_of_the_position_and_the_effect():
     """Only one marker is refitted: if all were, their Jacobians would cancel."""
     chain, _ = chain_of(Design(("continuous", "sign", "sign", "sign"), 2), blank=True)
     moves = Moves(0, 12, learns_count=False)
-    chain.work.concentration[:] = 0.5  # uneven weights, for large shifts
+    chain.state.margins.bend[:] = 0  # with no values to hold them, pieces can shrink to nothing
     run = chain.run(2000, 4, moves, np.random.default_rng(0))
     shares = np.bincount(run.record.position[:, 0, 0])[1:] / len(run.record.position)
     np.testing.assert_allclose(shares, 1 / 4, atol=0.02)
