@@ -7,7 +7,7 @@ best gives way to a copy of a better one. Any other stays, and so a rival mode i
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, cycle, islice
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -103,18 +103,23 @@ class JointSampler:
         first = chains[0].work.current.position
         may_differ_in_pace = self.problem.timed and len(first) > 1
         if may_differ_in_pace or any((c.work.current.position != first).any() for c in chains):
-            scores = np.array(self.pool.map(self._log_likelihoods, chains))
-            scores = scores[:, np.isfinite(scores).all(axis=0)]
-            ranked = np.argsort(-scores.sum(axis=1), kind="stable")
-            losses = scores[ranked[0]] - scores
-            is_rival = losses.sum(axis=1) <= _CLEARLY_WORSE * np.sqrt((losses**2).sum(axis=1))
-            chains = [chains[i] for i in ranked if is_rival[i]]
+            runs = self.pool.map(lambda c, rng: c.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng), chains)
+            chains = [chains[i] for i in self._rivals(runs)]
         copies = islice(cycle(chains), max(n_kept - len(chains), 0))
         return chains[:n_kept] + [each.copy() for each in copies]
 
-    def _log_likelihoods(self, chain: JointChain, rng: np.random.Generator) -> Floats:
-        """[subject]: given their group, at the chain's means over a brief run."""
-        model = self.mean_of(chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng))
+    def _rivals(self, runs: Sequence[ChainRun]) -> list[int]:
+        """Which of these runs at fixed orders are not clearly worse than the best, that first."""
+        scores = np.array([self._log_likelihoods(run) for run in runs])
+        scores = scores[:, np.isfinite(scores).all(axis=0)]
+        ranked = np.argsort(-scores.sum(axis=1), kind="stable")
+        losses = scores[ranked[0]] - scores
+        is_rival = losses.sum(axis=1) <= _CLEARLY_WORSE * np.sqrt((losses**2).sum(axis=1))
+        return [int(i) for i in ranked if is_rival[i]]
+
+    def _log_likelihoods(self, run: ChainRun) -> Floats:
+        """[subject]: given their group, at the run's means."""
+        model = self.mean_of(run)
         arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
         return log_likelihoods(*arguments, self.problem.features.group, rough=True)
 
@@ -167,8 +172,7 @@ class JointSampler:
         own = [run.at(position) for run in runs]
         if self.problem.timed and len(position) > 1:  # modes that differ in pace have no mean
             own = [run for run in own if run.draws]
-            scores = [self.log_likelihood(self.mean_of(run)) for run in own]
-            own = list(compress(own, (each >= max(scores) - _CLEARLY_WORSE for each in scores)))
+            own = own and [own[i] for i in self._rivals(own)]
         missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
         if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_TURN:
             reference = runs[0].draws[-1].parameters if runs else chains[0].draw.parameters
