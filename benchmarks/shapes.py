@@ -1,4 +1,7 @@
-"""KDE against Gaussian mixtures on skewed scores and scores with a ceiling (Firth et al. 2020)."""
+"""Flexible against Gaussian mixtures on skewed scores and a ceiling (Firth et al. 2020).
+
+Under the joint method, kde() and a bare marker are the same warped mixture.
+"""
 
 from benchmarks import study
 from dpmstat import simulate

@@ -74,7 +74,8 @@ PLOTS = {
         title="Marker distributions",
         caption="Histograms of the training values, after any adjustment, under the fitted "
         "distributions before a marker's first event (normal) and after its last (abnormal). "
-        "Controls should follow the normal curve; cases are a mix of both." + _POOLED,
+        "Controls should follow the normal curve; cases are a mix of both. Where a marker drifts, "
+        "its abnormal curve is that at the event, and later values lie beyond it." + _POOLED,
         table=markers.mixture_table,
         draw=markers.draw_mixtures,
         applies=lambda fit: any(fit.histograms),
@@ -130,7 +131,8 @@ PLOTS = {
     ),
     "trace": Plot(
         title="Sampler traces",
-        caption="The chains should overlap and show no drift. If one stays apart, raise n_samples.",
+        caption="The chains should overlap and show no trend. If one stays apart, raise n_samples. "
+        "A joint fit's log-likelihood is given the noise's latent factors, so it swings widely.",
         table=order.trace_table,
         draw=order.draw_trace,
         applies=lambda fit: fit.trace.size > 0,

@@ -44,6 +44,7 @@ _NOISE_GUIDE = {
 }
 _SMALL_SUBTYPE = 20
 _LEAST_AUC = 0.6
+_LEAST_SHARED = 0.01
 
 
 def summarise(fit: EventFit) -> Summary:
@@ -171,8 +172,10 @@ def _markers(fit: EventFit) -> Section:
 
 
 def _noise(fit: EventFit) -> Iterator[Section]:
-    """Without the columns that round to 0 for every marker."""
-    table = fit.marker_table().round({"shared": 2, "lasting": 2})
+    """Without the columns that are 0, or all but, for every marker."""
+    table = fit.marker_table().round({"shared": 3, "lasting": 3})
+    if table["shared"].max() < _LEAST_SHARED:
+        table = table.drop(columns="shared")
     guide = {name: text for name, text in _NOISE_GUIDE.items() if np.any(table.get(name, 0))}
     if notes := list(noise.in_words(fit)):
         shown = table[["marker", *guide]] if guide else None
