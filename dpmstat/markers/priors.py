@@ -14,20 +14,13 @@ class MarkerPriors(NamedTuple):
     """
 
     effect: float = 2.0
-    """Abnormal is expected this many SDs from normal: the rarer level gets one subject there."""
+    """Abnormal is expected this many SDs from normal. A KDE's rarer level gets a subject there."""
     effect_sd: float = 1.0
-    """The scale of the prior on that distance."""
+    """Joint: the scale of the prior on that distance."""
     effect_degrees: float = 4.0
-    """Where the distance is integrated out, its prior is Student's t with these degrees of
-    freedom, to allow very clean markers."""
-    shared_variance: float = 4.0
-    """Subjects' worth of the two levels' common variance in each one's own."""
-    level_count: float = 0.5
-    """Subjects added to each of the two levels where the share that is abnormal is estimated."""
+    """That prior is Student's t with these degrees of freedom, to allow very clean markers."""
     ordinal_decay: float = math.log(9.0)
-    """The prior mean of the fall in log-probability with each level that a reading is off."""
-    ordinal_precision: float = 0.5
-    """The precision of the Gaussian prior on that fall."""
+    """Classic: the fall in log-probability with each level that a reading is off."""
     stray_subjects: float = 0.5
     """The most subjects of the wrong level that a KDE is given at each end, to keep odds finite."""
     thin_subjects: float = 1.0
@@ -50,6 +43,11 @@ class MarkerPriors(NamedTuple):
     """The smallest share of abnormal values in a classic mixture (Firth et al. 2020)."""
     most_weight: float = 0.9
     """The largest."""
+    normal_mean_sd: float = 5.0
+    """Joint: the SD of the vague prior on the normal level's mean. Warped values have mean 0 and
+    SD 1."""
+    normal_spread_sd: float = 1.5
+    """Joint: the same for the log of its SD."""
     spread_ratio_sd: float = 0.35
     """Joint: the SD of the prior on the log of the ratio of the two levels' SDs."""
     least_bend: float = 0.1
@@ -60,7 +58,7 @@ class MarkerPriors(NamedTuple):
     most_pieces: int = 10
     """But they make no more pieces than this."""
     coarse_share: float = 0.04
-    """Joint: a value that makes up this share of a marker's, such as a floor, stands for a range."""
+    """Joint: a value that is this share of a marker's, such as a floor, stands for a range."""
     reading_sd: float = 0.39
     """Joint: an ordinal reading is its level plus Gaussian noise, rounded. This is the prior median
     of the noise's SD, at which a tenth of readings are off in each direction."""
@@ -72,5 +70,12 @@ class MarkerPriors(NamedTuple):
     """The SD of the prior on the noise's mean at each level."""
     most_reading_bias: float = 0.3
     """The bound on that mean, toward another level."""
+    stray_reading: float = 0.01
+    """Joint: with over two levels, a reading may also be any level at random. This is the prior
+    median of that chance."""
+    stray_reading_spread: float = 1.5
+    """The SD of the prior on its logarithm."""
+    most_stray_reading: float = 0.2
+    """Its upper bound."""
     fewest_labelled: int = 3
     """Controls, and cases, from which a mixture can be started."""
