@@ -113,8 +113,12 @@ class JointSampler:
         return chains[:n_kept] + [each.copy() for each in copies]
 
     def _log_likelihoods(self, chain: JointChain, rng: np.random.Generator) -> Floats:
-        """[subject]: given their group, at the chain's means over a brief run."""
-        model = self.mean_of(chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng))
+        """[subject]: at the chain's means over a brief run."""
+        return self._log_likelihoods_over(chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng))
+
+    def _log_likelihoods_over(self, run: ChainRun) -> Floats:
+        """[subject]: given their group, at the means of a run at fixed orders."""
+        model = self.mean_of(run)
         arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
         return log_likelihoods(*arguments, self.problem.features.group, rough=True)
 
@@ -167,7 +171,7 @@ class JointSampler:
         own = [run.at(position) for run in runs]
         if self.problem.timed and len(position) > 1:  # modes that differ in pace have no mean
             own = [run for run in own if run.draws]
-            scores = [self.log_likelihood(self.mean_of(run)) for run in own]
+            scores = [self._log_likelihoods_over(run).sum() for run in own]
             own = list(compress(own, (each >= max(scores) - _CLEARLY_WORSE for each in scores)))
         missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
         if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_TURN:
