@@ -60,12 +60,12 @@ def straight_warp(marker: Marker, values: Floats, subject: Ints, priors: MarkerP
     for at in np.searchsorted(counts.cumsum(), len(x) * np.arange(1, n_pieces) / max(n_pieces, 1)):
         if at < len(between) and np.abs(np.subtract(knots, between[at])).min() > _ROUNDING / 2:
             knots.append(between[at])
-    kept = np.unique(np.clip(knots, *ends))
+    kept = np.unique(np.clip(knots, ends[0], ends[1]))
     is_coarse = np.zeros(len(kept) + 1, bool)
     is_coarse[[0, -1, *np.searchsorted(kept, distinct[is_common])]] = True
     piece = np.searchsorted(kept, x)
     middle = (kept[np.maximum(piece - 1, 0)] + kept[np.minimum(piece, len(kept) - 1)]) / 2
-    typical = middle if len(kept) > 2 and middle.std() > 1e-9 else x.clip(*ends)
+    typical = middle if len(kept) > 2 and middle.std() > 1e-9 else x.clip(ends[0], ends[1])
     scale = abs(grid.scale)
     return Warp(
         sign=marker.sign,
@@ -84,11 +84,9 @@ def _between(distinct: Floats, is_common: Bools, is_rare: Bools) -> Floats:
     """
     low, high = distinct[:-1], distinct[1:]
     middle, step = (low + high) / 2, 2 ** np.rint(np.log2((high - low) / 2))
-    return np.select(
-        [~(is_rare[:-1] | is_rare[1:]), is_common[:-1], is_common[1:]],
-        [middle, low + step, high - step],
-        np.rint(middle / _ROUNDING) * _ROUNDING,
-    )
+    cases = [~(is_rare[:-1] | is_rare[1:]), is_common[:-1], is_common[1:]]
+    rounded = np.rint(middle / _ROUNDING) * _ROUNDING
+    return np.asarray(np.select(cases, [middle, low + step, high - step], rounded))
 
 
 def _outer_knots(

@@ -31,7 +31,8 @@ class EventRefitter(Refitter[EventFit]):
             return self.fit.design
         pairs = zip(self.fit.design.markers, self.fit.marker_models, strict=True)
         markers = tuple(
-            replace(m, kind=model.kind) if m.kind == "auto" else m for m, model in pairs
+            replace(m, kind="kde" if model.kind == "kde" else "gmm") if m.kind == "auto" else m
+            for m, model in pairs
         )
         return replace(self.fit.design, markers=markers)
 
