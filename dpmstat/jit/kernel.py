@@ -19,7 +19,10 @@ else:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+_ARITHMETIC: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+}
 
 
 def kernel(function: Function) -> Function:

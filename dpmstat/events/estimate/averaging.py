@@ -74,7 +74,7 @@ def _mean_loadings(draws: Sequence[Floats]) -> Floats:
     """
     n_factors, stacked = draws[0].shape[1], np.hstack(draws) / np.sqrt(len(draws))
     if not n_factors:
-        return stacked
+        return draws[0]
     vectors, values, _ = np.linalg.svd(stacked, full_matrices=False)
     loadings = (vectors * values)[:, :n_factors]
     return np.asarray(

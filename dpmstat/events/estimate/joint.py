@@ -66,20 +66,22 @@ class JointEstimator(Estimator):
     def estimates(self, pool: SeededPool) -> Iterator[EventEstimate]:
         sampler, options = JointSampler(self.problem, self.markers, pool), self.options
         if options.position is not None:
-            yield self._finish(sampler, *self._at_fixed_orders(sampler, options.position), None, {})
+            yield self._finish(*self._at_fixed_orders(sampler, options.position), None, {})
             return
         for found, sampled in self._sampled(sampler, options.n_samples):
             model, run = self._reported(sampler, sampled)
-            diagnostics = {"n_starts": found.n_starts, "starts_at_best": found.starts_at_best}
+            diagnostics = dict[str, float](
+                n_starts=found.n_starts, starts_at_best=found.starts_at_best
+            )
             if options.n_samples == 0:
-                yield self._finish(sampler, model, run, None, diagnostics, sampled.serial)
+                yield self._finish(model, run, None, diagnostics, sampled.serial)
                 continue
             run, samples = sampled.pooled, _samples(sampled)
             mixing = {
                 "n_samples": samples.n_samples,
                 "half_samples": len(sampled.halves),
             } | diagnostics_of(sampled.runs)
-            yield self._finish(sampler, model, run, samples, diagnostics | mixing, sampled.serial)
+            yield self._finish(model, run, samples, diagnostics | mixing, sampled.serial)
 
     def refit(self, fit: Parameters, seed: int, rng: np.random.Generator) -> Parameters:
         """A fresh fit, with the short chain that `n_samples=0` gives."""
@@ -187,7 +189,6 @@ class JointEstimator(Estimator):
 
     def _finish(
         self,
-        sampler: JointSampler,
         model: JointModel,
         run: ChainRun,
         samples: PosteriorSamples | None,
@@ -203,15 +204,17 @@ class JointEstimator(Estimator):
             replace(features, group=set_up.groups(cohort)),
             model.parameters.take(by_size),
         )
-        log_likelihood = self._log_likelihood(model)
+        log_likelihood, without_ties = self._log_likelihood(model), None
+        if serial is not None:
+            is_serial = parameters.exists.all()
+            without_ties = log_likelihood if is_serial else self._log_likelihood(serial)
         drawn = run.record.sojourn[:, by_size], run.record.position[:, by_size], further_stays(run)
         return EventEstimate(
             marker_models=model.marker_models,
             noise=model.noise,
             parameters=reporting.pooled(features, parameters),
             log_likelihood=log_likelihood,
-            serial_log_likelihood=serial
-            and (log_likelihood if parameters.exists.all() else self._log_likelihood(serial)),
+            serial_log_likelihood=without_ties,
             samples=samples and reporting.renumbered(features, samples, by_size),
             timeline=posterior_timeline(parameters, *drawn, self.problem.priors)
             if self.problem.timed

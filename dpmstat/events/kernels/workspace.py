@@ -110,7 +110,7 @@ def workspace_of(target: ScoreTarget, parameters: Parameters, cached: bool) -> W
             entry_constant=np.zeros((n_groups, n_stages)),
             rate=np.zeros(n_stages),
         ),
-        forward=ForwardLanes(*(lanes.rows(n_stages) for _ in range(4)), history=lanes.rows(0)),
+        forward=ForwardLanes(*(lanes.rows(n * n_stages) for n in (1, 1, 1, 1, 0))),
     )
 
 

@@ -76,7 +76,7 @@ class JointMarkers:
             reading,
             first_row,
             block_of,
-            in_lanes(seen[:, visits]),
+            in_lanes(seen[:, visits].astype(np.float32)),
             low,
             high,
             in_lanes(low),
@@ -88,7 +88,8 @@ class JointMarkers:
         first_row, n_markers = self.first_row, len(self.markers)
         knots = {m: _first_knots(self.models[m]) for m in np.flatnonzero(self.learned).tolist()}
         shape = n_markers, max(map(len, knots.values()), default=0) + 1
-        piece, place = np.zeros((2, n_markers, self.cohort.n_visits + 1))
+        place = np.zeros((n_markers, self.cohort.n_visits + 1))
+        piece = np.zeros(place.shape, np.uint8)
         out = Margins(
             family=np.full(n_markers, state.HELD),
             piece=piece,
@@ -126,10 +127,8 @@ class JointMarkers:
                 out.family[m], out.is_coarse[m, : n + 1] = state.ORDINAL, True
                 out.mean[rows] = np.arange(n + 1)
                 piece[m, seen], out.stray[m] = values, priors.markers.stray_reading * (n > 1)
-            out.share[m] = np.bincount(piece[m, seen].astype(int), minlength=shape[1]) / max(
-                len(seen), 1
-            )
-        pieces = np.ascontiguousarray(piece[:, visits], np.uint8).reshape(-1, lanes.WIDTH)
+            out.share[m] = np.bincount(piece[m, seen], minlength=shape[1]) / max(len(seen), 1)
+        pieces = np.ascontiguousarray(piece[:, visits]).reshape(-1, lanes.WIDTH)
         return out._replace(piece=pieces, place=in_lanes(place[:, visits]))
 
     def models_at(self, values: MarginValues, abnormal: Floats) -> tuple[MarkerModel, ...]:

@@ -18,6 +18,8 @@ from dpmstat.events.sampler.state import COARSE, HELD, ChainState
 from dpmstat.events.sampler.sweep import SweepPlan, SweepRecord
 from dpmstat.parallel.threads import raise_if_cancelled
 
+_TURN = 1e8
+"""The `cost` of one turn: about a tenth of a second."""
 _VAGUE_STAYS = 0.05
 """What the sojourns' prior is worth where the user asks for none."""
 
@@ -55,15 +57,13 @@ class ChainRun:
 
     def thinned(self, step: int) -> Self:
         """With the record of one sweep in so many."""
-        return replace(self, record=SweepRecord(*(each[::step].copy() for each in self.record)))
+        return replace(self, record=self.record.take(np.arange(0, len(self.record.position), step)))
 
     def at(self, position: Ints) -> Self:
         """The sweeps and draws that have these orders."""
         kept = (self.record.position == position).all(axis=(1, 2))
         draws = (each for each in self.draws if np.array_equal(each.parameters.position, position))
-        return replace(
-            self, record=SweepRecord(*(each[kept] for each in self.record)), draws=tuple(draws)
-        )
+        return replace(self, record=self.record.take(kept), draws=tuple(draws))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ class JointChain:
         paths = building.empty_paths(cells, self._blocks, start.stage_prior.weights.shape)
         scratch = building.scratch_for(cells, learned, effects, paths)
         self.state = ChainState(cells, learned, effects, paths, scratch)
-        for m in np.flatnonzero(learned.family != HELD):
+        for m in np.flatnonzero(learned.family != HELD).tolist():
             margins.write_scores(cells, learned, scratch, m)
         self.move_to(start)
 
@@ -169,11 +169,11 @@ class JointChain:
             sojourn=np.zeros((n, *now.sojourn.shape)),
             stays=np.zeros((n, *self.state.paths.stays.shape)),
         )
-        draws, turn = [], max(int(4e6 // self.state.cells.seen.size), 1)
+        draws, turn = [], max(int(_TURN / self.cost(moves)), 1)
         for end in range(every, n + 1, every):
             for low in range(end - every, end, turn):
                 raise_if_cancelled()
-                part = SweepRecord(*(each[low : min(low + turn, end)] for each in record))
+                part = record.take(slice(low, min(low + turn, end)))
                 sweep.run(target, self.work, self.state, plan, rng, part)
             draws.append(self.draw)
         return ChainRun(record, tuple(draws), n)
@@ -186,7 +186,7 @@ class JointChain:
         each, coarse, stage = (18, 80, 1.5) if is_timed else (14, 25, 0.3)
         passes = n_subtypes * (4 + moves.n_plain / 2) + moves.n_refits * (2 * n_subtypes - 1)
         a_visit = each * len(cells.reading) + coarse * n_coarse + stage * passes * n_stages
-        return 4000 * len(cells.reading) + self._blocks.elapsed.size * a_visit
+        return float(4000 * len(cells.reading) + self._blocks.elapsed.size * a_visit)
 
     @property
     def draw(self) -> JointDraw:

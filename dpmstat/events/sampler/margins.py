@@ -214,7 +214,7 @@ def log_prior(margins: Margins, first: int) -> float:
     result = -(degrees + 1) / 2 * math.log(1 + t**2 / degrees) - math.log(pooled_sd)
     result -= 0.5 * (math.log(sd[first + 1] / sd[first]) / priors.spread_ratio_sd) ** 2
     result -= 0.5 * (mean[first] / priors.normal_mean_sd) ** 2
-    return result - 0.5 * (math.log(sd[first]) / priors.normal_spread_sd) ** 2
+    return float(result - 0.5 * (math.log(sd[first]) / priors.normal_spread_sd) ** 2)
 
 
 @outlined

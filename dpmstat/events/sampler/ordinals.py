@@ -72,7 +72,7 @@ def _by_level(
 @outlined
 def _step(rng: np.random.Generator) -> float:
     """A Gaussian whose SD is itself drawn, log-uniformly from 0.015 to 0.4, so needs no tuning."""
-    return 0.015 * 27 ** rng.random() * rng.standard_normal()
+    return 0.015 * math.pow(27, rng.random()) * rng.standard_normal()
 
 
 @outlined

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmstat.arrays import Floats, Ints
+from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.events.kernels.metropolis import advance
 from dpmstat.events.kernels.scoring import cohort_scores, rescore
 from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
@@ -51,6 +51,10 @@ class SweepRecord(NamedTuple):
     """[sweep, subtype, stage]"""
     stays: Floats
     """[sweep, (time in, jumps from), subtype, stage]"""
+
+    def take(self, sweeps: slice | Ints | Bools) -> "SweepRecord":
+        """Of a slice, a view."""
+        return self._make(each[sweeps] for each in self)
 
 
 @lean_kernel
