@@ -14,8 +14,8 @@ is a *timeline*: a mixture of continuous-time hidden Markov models.
 
 There are two methods. *Classic* follows the papers: each marker's densities are fitted alone and
 frozen, all subjects are one group, and the most likely orders are reported. *Joint* seeks the
-posterior of everything: densities are *learned* with the orders, and controls are a group with
-stage weights of their own.
+posterior of everything: densities are *learned* with the orders, controls are a group with stage
+weights of their own, and a *noise* ties the emissions of all markers and visits together.
 
 fitting
     The way in: from a cohort to finished estimates.
@@ -25,6 +25,8 @@ kernels
     The fast likelihood in float32, and the compiled moves of search and sampling.
 sampler
     The joint method's Gibbs sampler, with learned markers and correlated noise.
+sampler
+    The joint method's Gibbs sampler.
 estimate
     EM, the search for orders, MCMC, and what is reported of them.
 predict

@@ -1,7 +1,7 @@
 """Every statistical constant of the event models, in one object that is stored with the fit.
 
 Tolerances and budgets of the algorithms are not here: they stand beside the code that they tune.
-Nor are the priors that have no constant: the sampler's flat prior on the fractions, its
+Nor are the priors that have no constant: the samplers' flat prior on the fractions, classic's
 exponential prior on the sojourns, and `orders.log_prior_of_length`.
 """
 

@@ -54,7 +54,12 @@ class SweepRecord(NamedTuple):
 
     def take(self, sweeps: slice | Ints | Bools) -> "SweepRecord":
         """Of a slice, a view."""
-        return self._make(each[sweeps] for each in self)
+        return SweepRecord(
+            self.position[sweeps],
+            self.log_likelihood[sweeps],
+            self.sojourn[sweeps],
+            self.stays[sweeps],
+        )
 
 
 @lean_kernel
