@@ -22,7 +22,7 @@ def demo(out: Annotated[Path, Option(help="The folder to write in.")] = Path("de
     for path in (*out.glob("csf[.-]*"), *out.glob("pbc[.-]*")):  # an earlier run's, or the user's
         if kind := {".dpm": "model", ".html": "report", ".png": "figure"}.get(path.suffix):
             output.check_outputs([], **{kind: path})
-    say("The first run after installing compiles the engine, which takes about half a minute.")
+    say("The first run after installing compiles the engine, which takes up to a minute.")
     _alzheimer(out)
     visits = dpm.datasets.load_pbc()
     with warnings.catch_warnings():

@@ -43,6 +43,8 @@ class Marker:
     """Where rare numbers were left out of `levels`: the numbers that count as the nearest level."""
     other_checksum: int | None = None
     """Where a rare label is in `levels` as "other": its `disclosure.checksum`."""
+    blurred_end: tuple[float, float] | None = None
+    """Where most values were at a floor or ceiling: the narrow range that adjustment gives them."""
     accuracy: float | None = None
     normal: tuple[float, float] | None = None
     """Mean and SD of a Gaussian component, where the formula fixes them."""

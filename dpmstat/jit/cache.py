@@ -97,7 +97,7 @@ def _seal(path: Path, content: bytes) -> bytes:
 def _warn_once(cause: str) -> None:
     warnings.warn(
         f"dpmstat cannot keep its compiled code ({cause}), so every run compiles it again, for up "
-        "to half a minute. Set the environment variable NUMBA_CACHE_DIR to a folder of your own "
+        "to a minute. Set the environment variable NUMBA_CACHE_DIR to a folder of your own "
         "with 50 MB free.",
         stacklevel=1,
     )

@@ -1,11 +1,14 @@
 """Where a joint fit starts each continuous marker: the knots of its warp, and two Gaussians."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.data import disclosure
 from dpmstat.data.cohort import Marker
 from dpmstat.data.limits import LEAST_CELL
+from dpmstat.markers.axis import fitted_axis
 from dpmstat.markers.grid import Grid
 from dpmstat.markers.marker_models import Warp, WarpedMixture
 from dpmstat.markers.priors import MarkerPriors
@@ -23,11 +26,11 @@ def first_mixture(
     priors: MarkerPriors,
 ) -> WarpedMixture:
     """Controls are normal, and cases in the worse part of the observed values abnormal."""
-    warp = straight_warp(marker, values, subject, priors)
+    warp = _first_warp(marker, values, subject, priors)
     slope = (warp.warped[-1] - warp.warped[0]) / (warp.knots[-1] - warp.knots[0])
 
     def straight(value: Floats | float) -> Floats:
-        return np.asarray(warp.warped[0] + (marker.sign * value - warp.knots[0]) * slope)
+        return np.asarray(warp.warped[0] + (warp.place(np.asarray(value)) - warp.knots[0]) * slope)
 
     y, fewest = straight(values).clip(*warp.warped[[0, -1]]), priors.fewest_labelled
     worse = y > np.clip(y, *np.quantile(y, [0.1, 0.9])).mean()
@@ -44,6 +47,20 @@ def first_mixture(
             if parts[1, 0] <= parts[0, 0]:
                 parts[1 - level, 0] = parts[level, 0] + (1 - 2 * level) * sd
     return WarpedMixture(warp, parts, 0.5)
+
+
+def _first_warp(marker: Marker, values: Floats, subject: Ints, priors: MarkerPriors) -> Warp:
+    """Straight on its axis. A floor that adjustment has blurred is one value again."""
+    blur = np.zeros(2)
+    if marker.blurred_end is not None:
+        low, high = marker.blurred_end
+        is_floor = np.mean(values < low) < np.mean(values > high)
+        values = np.maximum(values, high) if is_floor else np.minimum(values, low)
+        blur[int(is_floor == (marker.sign < 0))] = high - low
+    is_free = marker.kind != "gmm" and not (marker.normal or marker.abnormal or blur.any())
+    axis = fitted_axis(values, subject, marker.sign, priors) if is_free else None
+    warp = straight_warp(marker, values if axis is None else axis.place(values), subject, priors)
+    return replace(warp, axis=axis, reach=(warp.reach[0] + blur[0], warp.reach[1] + blur[1]))
 
 
 def straight_warp(marker: Marker, values: Floats, subject: Ints, priors: MarkerPriors) -> Warp:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from dpmstat.arrays import Bools, Floats, Ints
+from dpmstat.markers.axis import Axis
 from dpmstat.markers.grid import SIZE, Grid
 from dpmstat.markers.smoothing import gaussian_table
 from dpmstat.serialise.tags import stored_as
@@ -110,7 +111,7 @@ class KernelMixture:
 @stored_as("Warp")
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Warp:
-    """A rising map from sign * value to a scale on which both levels are Gaussian.
+    """A map from values, the worse the higher, to a scale on which both levels are Gaussian.
 
     The knots cut the axis into *pieces*. In a *coarse* piece only the piece itself is evidence:
     such are the two beyond the outer knots, and each that holds a single value of a score.
@@ -118,28 +119,38 @@ class Warp:
 
     sign: int
     knots: Floats
-    """[knot]: in sign * value, rising."""
+    """[knot]: in the terms of `place`, rising."""
     warped: Floats
     """[knot]: where each is mapped to."""
     is_coarse: Bools
     """[piece]: one more than there are knots."""
     reach: tuple[float, float]
     """About how far values go below the first knot, and above the last."""
+    axis: Axis | None = None
+    """Where the values are very skewed."""
+
+    def place(self, values: Floats) -> Floats:
+        """Where they are among the knots."""
+        return self.sign * (values if self.axis is None else self.axis.place(values))
+
+    def value(self, places: Floats) -> Floats:
+        """The inverse of `place`."""
+        return self.sign * places if self.axis is None else self.axis.value(self.sign * places)
 
     @property
     def is_straight(self) -> bool:
         """Whether it is linear, to rounding."""
         slope = np.diff(self.warped) / np.diff(self.knots)
-        return bool(np.allclose(slope / slope[0], 1))
+        return self.axis is None and bool(np.allclose(slope / slope[0], 1))
 
     def piece(self, values: Floats) -> Ints:
         """[value]: 0 below the first knot."""
-        return np.searchsorted(self.knots, self.sign * values)
+        return np.searchsorted(self.knots, self.place(values))
 
     def range(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Each value's lowest and highest place on the warped scale, and the log of the factor that
         turns its density or, if they differ, its probability there into a density of values."""
-        x, piece = self.sign * values, self.piece(values)
+        x, piece = self.place(values), self.piece(values)
         inner = np.clip(piece - 1, 0, len(self.knots) - 2)
         width, ends = np.diff(self.knots)[inner], np.r_[-np.inf, self.warped, np.inf]
         place, slope = self._spline(inner, np.clip((x - self.knots[inner]) / width, 0, 1))
@@ -153,7 +164,7 @@ class Warp:
         return (
             np.where(coarse, ends[piece], place),
             np.where(coarse, ends[piece + 1], place),
-            factor,
+            factor if self.axis is None else factor + self.axis.log_slope(values),
         )
 
     def _spline(self, piece: Ints, t: Floats) -> tuple[Floats, Floats]:

@@ -53,6 +53,8 @@ class MarkerPriors(NamedTuple):
     least_bend: float = 0.1
     """Joint: the scale of the prior on how much a warp's log-slope changes at a knot. Its tail is
     heavy, so a warp bends as far as the data ask, and for Gaussian levels stays nearly straight."""
+    axis_evidence: float = 4.0
+    """Joint: the log-likelihood that a skewed marker's axis must gain over the raw values."""
     subjects_per_piece: int = 40
     """Joint: a warp has knots at quantiles, about so many subjects apart."""
     most_pieces: int = 10

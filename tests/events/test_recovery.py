@@ -41,7 +41,8 @@ def test_bare_markers_take_the_family_that_suits_them():
     bends = [
         np.ptp(np.log(np.diff(m.warp.warped) / np.diff(m.warp.knots))) for m in (skewed, *others)
     ]
-    assert bends[0] > 3 and max(bends[1:]) < 0.7
+    assert skewed.warp.axis is not None and all(m.warp.axis is None for m in others)
+    assert max(bends[1:]) < 0.7
 
 
 def test_joint_learns_the_true_densities_and_misreadings():
@@ -99,3 +100,32 @@ def test_bootstrap_widens_only_what_is_in_doubt_and_matches_subtypes(tmp_path):
     assert model.bootstrap(sim.data, 8, checkpoint=tmp_path).events_.equals(events)
     with pytest.raises(dpm.DataError, match="table that the model was fitted on"):
         model.bootstrap(sim.data.assign(b0=sim.data["b1"], b1=sim.data["b0"]), 8)
+
+
+@pytest.mark.parametrize("power", [1.5, -1.0])
+def test_a_timeline_is_as_long_on_very_skewed_markers(power):
+    data, formula, _, _ = lasting(105, n=200, markers=4, gap=2)
+    skewed = {name: np.sign(power) * np.exp(power * data[name]) for name in formula.split(" + ")}
+    accepted = " + ".join(f"accept({name})" for name in skewed)
+    plain, found = (
+        dpm.TEBM(accepted, **TIMED, n_samples=0).fit(table).events_["time"].max()
+        for table in (data, data.assign(**skewed))
+    )
+    assert found == pytest.approx(plain, rel=0.15)
+
+
+def test_a_floor_stays_a_floor_after_adjustment():
+    sim = simulate.cohort(300, binary=4, separation=2, controls=0.3, random_state=0)
+    age = np.random.default_rng(0).uniform(50, 90, len(sim.data))
+    name = sim.order[2]
+    floor = sim.data[name][sim.data["dx"] == "CN"].quantile(0.97)
+    data = sim.data.assign(age=age, **{name: sim.data[name].clip(lower=floor)})
+    others = " + ".join(each for each in sim.order if each != name)
+    adjusted, plain = (
+        dpm.EBM([others, term], **sim.roles, n_samples=0).fit(data)
+        for term in (f"{name} ~ age", name)
+    )
+    assert adjusted.result_.marker_models[-1].warp.piece(data[name][data[name] == floor]).max() == 0
+    np.testing.assert_allclose(
+        adjusted.markers_["misreading"], plain.markers_["misreading"], atol=0.03
+    )

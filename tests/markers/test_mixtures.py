@@ -78,7 +78,7 @@ def test_densities_integrate_to_one_and_their_ratio_is_monotone(method, term, sh
     x = centre + sd * np.sinh(np.linspace(-12, 12, 200_001))
     if method == "joint":  # its density jumps at these
         knots, (below, above) = fitted.warp.knots, fitted.warp.reach
-        jumps = fitted.warp.sign * np.r_[knots[0] - below, knots, knots[-1] + above]
+        jumps = fitted.warp.value(np.r_[knots[0] - below, knots, knots[-1] + above])
         x = np.sort(np.r_[x, jumps - 1e-9, jumps + 1e-9])
     densities = fitted.log_likelihood(x)
     np.testing.assert_allclose(

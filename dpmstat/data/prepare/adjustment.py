@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpmstat.arrays import Bools, Floats
+from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.data.checks.fences import within_fences
 from dpmstat.data.cohort import Marker
+from dpmstat.data.disclosure import usual_range
 from dpmstat.data.prepare.readings import Reading
 from dpmstat.data.wording import listing
 from dpmstat.errors import DataError
@@ -135,3 +136,19 @@ def settle_thresholds(marker: Marker, values: Floats) -> Marker:
     return replace(
         marker, at=at, max=marker.max or float(max(np.rint(highest), np.floor(at[-1]) + 1))
     )
+
+
+def blurred_end(raw: Floats, adjusted: Floats, subject: Ints) -> tuple[float, float] | None:
+    """The adjusted range of a floor or ceiling that holds most values, if it is under half an SD.
+
+    Within it the values differ by their covariates alone. Its ends are rounded outward.
+    """
+    seen = ~np.isnan(adjusted)
+    middle, sd = np.median(raw[seen]), adjusted[seen].std()
+    is_at_end = seen & (raw == middle)
+    if middle not in (raw[seen].min(), raw[seen].max()) or not is_at_end.any() or not sd:
+        return None
+    ends = np.array(usual_range(adjusted[is_at_end], subject[is_at_end]))
+    step = sd / 256
+    low, high = middle + step * (np.floor((ends - middle) / step) + np.arange(2))
+    return (float(low), float(high)) if high - low < sd / 2 else None

@@ -137,6 +137,9 @@ class Training:
             )
         measured = self._adjusted(marker, reading, raw)
         marker = adjustment.standardise(marker, reading, measured.values[controls[typical]])
+        if index is not None and marker.kind in ("auto", "gmm", "kde"):
+            blurred = adjustment.blurred_end(raw, measured.values, self.cohort.subject_of)
+            marker = replace(marker, blurred_end=blurred)
         return measured._replace(marker=marker, n_atypical=int((~typical).sum()))
 
     def _check_controls(self, marker: Marker, reading: Reading, raw: Floats) -> None:

@@ -104,7 +104,7 @@ def _averaged(model: WarpedMixture, values: Floats, width: float) -> Floats:
     warp = model.warp
     steps = np.r_[warp.knots, warp.knots[0] - warp.reach[0], warp.knots[-1] + warp.reach[1]]
     even = np.linspace(values[0] - width, values[-1] + width, 4 * _POINTS)
-    cuts = np.union1d(even, warp.sign * steps)
+    cuts = np.union1d(even, warp.value(steps))
     mass = np.exp(model.log_likelihood((cuts[1:] + cuts[:-1]) / 2)) * np.diff(cuts)
     below = np.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
     ends = values + np.array([[-width / 2], [width / 2]])

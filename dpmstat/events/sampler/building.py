@@ -121,7 +121,7 @@ class JointMarkers:
                 bends = n > 2 and marker.kind != "gmm" and not out.is_stated[rows].any()
                 out.bend[m] = priors.markers.least_bend * bends
                 piece[m, seen] = at = warp.piece(values)
-                inside = np.interp(warp.sign * values, warp.knots, np.arange(1, n + 1)) - at
+                inside = np.interp(warp.place(values), warp.knots, np.arange(1, n + 1)) - at
                 place[m, seen] = np.where(at == 0, -0.25, np.where(at == n, 0.25, inside))
             else:
                 out.family[m], out.is_coarse[m, : n + 1] = state.ORDINAL, True
