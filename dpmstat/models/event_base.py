@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dpmstat.arrays import Floats
+from dpmstat.data.checks.copies import refuse_copies
 from dpmstat.data.cohort import Cohort
 from dpmstat.data.prepare.design import Design
 from dpmstat.errors import DataError
@@ -214,6 +215,10 @@ class EventModel(Model):
     def _fitted_visits(self, cohort: Cohort) -> Cohort:
         """The visits that the model is about."""
         return cohort.baseline(self._preparation().get("baseline_window"))
+
+    def _check_whole(self, design: Design, cohort: Cohort) -> None:
+        if self.method == "joint" and self.markers is None:
+            refuse_copies(design.markers, self._fitted_visits(cohort))
 
     def _reuse(self) -> dict[str, Any]:
         if self.markers is None:

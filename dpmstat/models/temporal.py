@@ -293,6 +293,7 @@ class TEBM(EventModel):
         return self._reuse()
 
     def _check_whole(self, design: Design, cohort: Cohort) -> None:
+        super()._check_whole(design, cohort)
         fitted = cohort if self.fit_controls else without_controls(cohort)
         # With no follow-up at all, `_fitter` names that cause.
         if self.method == "joint" and fitted.n_visits > fitted.n_subjects:

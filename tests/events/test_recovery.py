@@ -5,6 +5,7 @@ import pytest
 from scipy.special import softmax
 
 import dpmstat as dpm
+from benchmarks.realistic import TIMED, lasting
 from dpmstat import simulate
 
 

@@ -7,7 +7,8 @@ best gives way to a copy of a better one. Any other stays, and so a rival mode i
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import cycle, islice, product
+from operator import itemgetter
 
 import numpy as np
 
@@ -45,6 +46,8 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 150, 8000
 _CLEARLY_WORSE = 3.0
 """In standard errors of the difference in log-likelihood, by its spread over subjects (Vuong 1989).
 Another cohort might prefer a mode that is worse by less, however many nats that is."""
+_SWAP_ROUNDS, _MOST_SWAPS = 4, 80
+"""Of the climb in a timeline of z-scores: passes over the order, and orders scored."""
 _BRIEF_RUN, _FINAL_RUN = 24, 200
 """Sweeps at fixed orders: to judge a chain; and at least, for the reported means."""
 
@@ -99,6 +102,10 @@ class JointSampler:
         self.pool.begin("Warming up", WARM_UP * (len(chains) + n_kept))
         self.run(chains, WARM_UP, 1, moves)
         chains = self.best(chains, n_kept)
+        if self.problem.timed and self.problem.layout.is_zscore.any():
+            both = [*self._at_neighbours(chains[0], n_kept), *chains]
+            distinct = {each.work.current.position.tobytes(): each for each in both}
+            chains = self.best(list(distinct.values()), n_kept)
         self.run(chains, WARM_UP, 1, replace(moves, learns_count=True))
         return self.best(chains, n_kept)
 
@@ -112,18 +119,41 @@ class JointSampler:
         copies = islice(cycle(chains), max(n_kept - len(chains), 0))
         return chains[:n_kept] + [each.copy() for each in copies]
 
+    def _at_neighbours(self, chain: JointChain, count: int) -> list[JointChain]:
+        """Copies at the best orders that a climb by swaps of neighbouring events has seen.
+
+        A z-score's offsets are not integrated out of a sweep, and hold its order fast. So this
+        climbs on the likelihood from which they are. Orders about as good get chains of their own.
+        """
+        model = self.mean_of(chain.run(_BRIEF_RUN // 2, 2, Moves(0, 0), self.pool.rng()))
+        best, marker = model.parameters, self.problem.layout.marker
+        seen = {best.position.tobytes(): (self._log_likelihoods(model).sum(), best)}
+        swaps = list(product(range(best.n_subtypes), range(1, len(marker))))
+        for c, at in islice(cycle(swaps), _SWAP_ROUNDS * len(swaps)):
+            position, pair = best.position.copy(), np.isin(best.position[c], [at, at + 1])
+            position[c, pair] = position[c, pair][::-1]
+            if np.ptp(marker[pair]) and position.tobytes() not in seen and len(seen) < _MOST_SWAPS:
+                tried = replace(model, parameters=best.with_emissions(position=position))
+                seen[position.tobytes()] = self._log_likelihoods(tried).sum(), tried.parameters
+                best = max(seen.values(), key=itemgetter(0))[1]
+        ranked = sorted(seen.values(), key=itemgetter(0), reverse=True)[:count]
+        copies = [chain.copy() for _ in ranked]
+        for copy, (_, start) in zip(copies, ranked, strict=True):
+            copy.move_to(start)
+        self.pool.map(lambda c, rng: c.run(1, WARM_UP // 2, Moves(0, 0), rng), copies)
+        return copies
+
     def _rivals(self, runs: Sequence[ChainRun]) -> list[int]:
         """Which of these runs at fixed orders are not clearly worse than the best, that first."""
-        scores = np.array([self._log_likelihoods(run) for run in runs])
+        scores = np.array([self._log_likelihoods(self.mean_of(run)) for run in runs])
         scores = scores[:, np.isfinite(scores).all(axis=0)]
         ranked = np.argsort(-scores.sum(axis=1), kind="stable")
         losses = scores[ranked[0]] - scores
         is_rival = losses.sum(axis=1) <= _CLEARLY_WORSE * np.sqrt((losses**2).sum(axis=1))
         return [int(i) for i in ranked if is_rival[i]]
 
-    def _log_likelihoods(self, run: ChainRun) -> Floats:
-        """[subject]: given their group, at the run's means."""
-        model = self.mean_of(run)
+    def _log_likelihoods(self, model: JointModel) -> Floats:
+        """[subject]: given their group."""
         arguments = model.marker_models, model.parameters, model.noise, self.markers.cohort
         return log_likelihoods(*arguments, self.problem.features.group, rough=True)
 

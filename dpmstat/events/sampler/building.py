@@ -238,6 +238,7 @@ def scratch_for(cells: Cells, margins: Margins, effects: Effects, paths: Paths) 
         sums=np.zeros((2, n_pieces, 5)),
         numbers=np.zeros((3, max(n_stages, n_pieces))),
         cuts=np.zeros((n_pieces, n_pieces + 1)),
+        by_block=lanes.rows(3 * len(paths.subtype)),
         by_marker=np.zeros((7, len(cells.reading))),
         forward=ForwardLanes(*(lanes.rows(n * n_stages) for n in (1, 1, 1, 1, n_visits))),
     )

@@ -41,7 +41,10 @@ def loses_offset(cells: Cells, effects: Effects, marker: int) -> bool:
 def write_features(
     target: ScoreTarget, work: Workspace, cells: Cells, effects: Effects, scratch: Scratch, m: int
 ) -> float:
-    """Set one marker's features. Returns what the score then leaves out of its log-likelihood."""
+    """Set one marker's features. Returns what the score then leaves out of its log-likelihood.
+
+    Each subject's part of that, in base 2, is added to `Scratch.by_block`.
+    """
     if cells.reading[m] == NO_SCORES:
         return 0.0
     if target.layout.is_zscore[m]:
@@ -50,11 +53,13 @@ def write_features(
     for block in range(len(starts) - 1):
         first, end = starts[block], starts[block + 1]
         if not loses_offset(cells, effects, m):
-            left_out += total(_given_offset(target, cells, effects, m, first, end))
+            each = _given_offset(target, cells, effects, m, first, end)
         elif cells.reading[m] == COARSE:
-            left_out += total(_over_lattice(target, cells, effects, scratch, m, first, end))
+            each = _over_lattice(target, cells, effects, scratch, m, first, end)
         else:
-            left_out += total(_over_offset(target, cells, effects, scratch, m, first, end))
+            each = _over_offset(target, cells, effects, scratch, m, first, end)
+        store(scratch.by_block, block, load(scratch.by_block, block) + each)
+        left_out += total(each)
     return left_out / LOG2E
 
 

@@ -139,6 +139,8 @@ class Scratch(NamedTuple):
     """[3, as many as there are stages or pieces]"""
     cuts: Floats
     """[level, reading + 1]: see `ordinals`."""
+    by_block: Floats
+    """[3 * block, lane]: see `leaps`."""
     by_marker: Floats
     """[7, marker]: see `refitting`."""
     forward: ForwardLanes

@@ -1,6 +1,6 @@
 """One sweep of the joint sampler: Metropolis within a partially collapsed Gibbs sampler.
 
-1. Write each marker's features, given the factors (`evidence`).
+1. Let the factors leap (`leaps`). Then write each marker's features, given them (`evidence`).
 2. Move the orders, with subtypes and stages summed out (`kernels.metropolis`).
 3. Draw subtypes and stages; and given those the fractions, weights and sojourns (`paths`).
 4. Draw what step 1 integrated out: offsets, and scores within their ranges.
@@ -18,6 +18,7 @@ from dpmstat.events.kernels.scoring import cohort_scores, rescore
 from dpmstat.events.kernels.workspace import ScoreTarget, Workspace
 from dpmstat.events.model.stage_prior import draw_concentration
 from dpmstat.events.sampler import evidence, margins, ordinals, paths, sources
+from dpmstat.events.sampler.leaps import leap
 from dpmstat.events.sampler.refitting import LEFT_OUT, refitting_move
 from dpmstat.events.sampler.state import COARSE, HELD, NO_SCORES, ORDINAL, WARPED, ChainState
 from dpmstat.jit.kernel import lean_kernel, outlined
@@ -73,6 +74,7 @@ def run(
 ) -> None:
     """Make as many sweeps as `record` has room for."""
     for sweep in range(len(record.log_likelihood)):
+        leap(target, work, state, rng)
         left_out, n_subtypes = state.scratch.by_marker[LEFT_OUT], len(work.current.position)
         for m in range(len(left_out)):
             left_out[m] = evidence.write_features(
