@@ -193,10 +193,7 @@ def draw_loadings(design: Design, priors: EventPriors, rng: np.random.Generator)
         sd = np.full((100, 1, n_factors + timed), priors.offset_sd)
         sd[..., :n_factors] = priors.least_loading / np.abs(rng.normal(size=(100, 1, n_factors)))
         loading = sd * rng.normal(size=(100, n_markers, sd.shape[2]))
-        is_allowed = (
-            ((loading[..., :n_factors] ** 2).sum(axis=2) <= 1 - priors.least_own_variance)
-            & ((loading**2).sum(axis=2) <= 1 - priors.least_passing_variance)
-        ).all(axis=1)
+        is_allowed = ((loading**2).sum(axis=2) <= 1 - priors.least_own_variance).all(axis=1)
     drift = np.zeros(n_markers)
     if timed:
         subject, time = design.visits()

@@ -34,11 +34,11 @@ class Axis:
         return np.asarray(self.unit * np.arcsinh((values - self.origin) / self.unit + 1))
 
     def log_slope(self, values: Floats) -> Floats:
-        return -np.log(np.hypot(1, (values - self.origin) / self.unit + 1))
+        return np.asarray(-np.log(np.hypot(1, (values - self.origin) / self.unit + 1)))
 
     def value(self, places: Floats) -> Floats:
         """The inverse of `place`."""
-        return self.origin + self.unit * (np.sinh(places / self.unit) - 1)
+        return np.asarray(self.origin + self.unit * (np.sinh(places / self.unit) - 1))
 
 
 def fitted_axis(values: Floats, subject: Ints, sign: int, priors: MarkerPriors) -> Axis | None:

@@ -114,3 +114,54 @@ def test_intervals_widen_where_the_chains_disagree(monkeypatch):
     (none, agreed), (some, disagreed) = fitted(np.inf), fitted(0.0)
     assert none == 0 < some
     assert disagreed > 1.2 * agreed
+
+
+def with_copies(sd, names):
+    sim = simulate.cohort(500, binary=4, separation=1.25, controls=0.3, random_state=0)
+    rng = np.random.default_rng(0)
+    data = sim.data.assign(**{name: sim.data["b1"] + rng.normal(0, sd, 500) for name in names})
+    return " + ".join([sim.formula, *names]), sim.roles, data
+
+
+def test_markers_that_share_most_of_their_noise_make_no_sharp_event():
+    formula, roles, data = with_copies(0.5, ["a", "b"])
+    model = dpm.EBM(formula, **roles, n_samples=30_000).fit(data)
+    misreading = model.markers_.set_index("marker")["misreading"]
+    assert misreading["b1"] == pytest.approx(0.266, abs=0.07)  # Phi(-1.25 / 2)
+
+
+def test_a_copied_marker_is_refused_by_the_joint_method_alone():
+    formula, roles, data = with_copies(0.05, ["a"])
+    data = data.assign(a=-np.exp(data["a"] / 3).mask(data.index % 5 == 0))
+    with pytest.raises(dpm.DataError, match="'b1' and 'a' are all but copies"):
+        dpm.EBM(formula, **roles).fit(data)
+    assert len(dpm.EBM(formula, **roles, method="classic", n_samples=0).fit(data).events_) == 5
+
+
+def test_clean_markers_that_turn_together_are_no_copies():
+    sim = simulate.cohort(200, binary=2, ties=1, separation=30, controls=0.5, random_state=0)
+    assert sim.data["b0"].corr(sim.data["b1"]) > 0.99
+    model = dpm.EBM(sim.formula, **sim.roles, simultaneous=True, **QUICK).fit(sim.data)
+    assert model.events_["position"].tolist() == [1, 1]
+
+
+def test_a_timeline_of_z_scores_is_not_held_in_a_wrong_order_by_its_offsets(monkeypatch):
+    sim = simulate.visits(300, zscore=3, levels=2, offsets=0.7, correlation=0.5, random_state=0)
+    true = sim.events.set_index("event")["position"]
+    first_chains = joint.JointEstimator._first_chains
+
+    def stuck(self, sampler, found, smaller, count):
+        """One chain, settled at the true order but for its last swap of different markers."""
+        marker = self.problem.layout.marker
+        position = true[[e for m in self.markers.markers for e in m.events]].to_numpy().copy()
+        events = position.argsort()
+        at = np.flatnonzero(np.diff(marker[events]))[-1]
+        position[events[at : at + 2]] = position[events[at : at + 2]][::-1]
+        start = joint.SearchResult(found.parameters.restarted_at(position[None]))
+        chains = first_chains(self, sampler, start, smaller, 1)
+        sampler.run(chains, 200, 1, joint.Moves(0, 0))
+        return chains
+
+    monkeypatch.setattr(joint.JointEstimator, "_first_chains", stuck)
+    model = dpm.TEBM(sim.formula, **sim.roles, n_starts=2, n_samples=0).fit(sim.data)
+    assert model.events_["event"].tolist() == true.sort_values().index.tolist()

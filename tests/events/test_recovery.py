@@ -123,7 +123,7 @@ def test_a_floor_stays_a_floor_after_adjustment():
     data = sim.data.assign(age=age, **{name: sim.data[name].clip(lower=floor)})
     others = " + ".join(each for each in sim.order if each != name)
     adjusted, plain = (
-        dpm.EBM([others, term], **sim.roles, n_samples=0).fit(data)
+        dpm.EBM([others, term], **sim.roles, n_samples=12_000).fit(data)
         for term in (f"{name} ~ age", name)
     )
     assert adjusted.result_.marker_models[-1].warp.piece(data[name][data[name] == floor]).max() == 0

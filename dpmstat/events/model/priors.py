@@ -52,10 +52,8 @@ class EventPriors:
     """Half the prior has a marker stay level after its event. In the other half its drift is
     half-normal, with a scale of so many SDs in the mean follow-up."""
     least_own_variance: float = 0.02
-    """The share of a marker's noise that no factor may explain. It bounds how much the difference
-    of two near-copies can say."""
-    least_passing_variance: float = 0.02
-    """The share that neither a factor nor its own offset may explain."""
+    """The share of a marker's noise that neither a factor nor its offset may explain. It bounds how
+    much the difference of two near-copies, or of two visits, can say."""
 
     prior_stays: float = 1.0
     """Each rate is estimated as if so many more stays of the prior length had been seen."""

@@ -204,7 +204,6 @@ def first_effects(
         anchored=np.zeros(n_factors + 1),
         least_loading=priors.least_loading,
         least_own_variance=priors.least_own_variance,
-        least_passing_variance=priors.least_passing_variance,
     )
 
 

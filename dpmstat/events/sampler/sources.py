@@ -196,7 +196,7 @@ def _draw_marker_loadings(
             is_likely = -2 * rng.standard_exponential() < gain
             if (
                 is_likely
-                and _leaves_enough(effects, m, new_variance)
+                and new_variance >= effects.least_own_variance
                 and _keeps_anchor(effects, m, source, old)
             ):
                 variance, residual_squares = new_variance, new_squares
@@ -237,8 +237,7 @@ def _trade_with_offset(
         prior = (shared / effects.loading_sd[f]) ** 2 + (offset / effects.loading_sd[-1]) ** 2
         tried = -n * math.log(abs(offset)) - (misfit + prior) / 2
         is_likely = -rng.standard_exponential() < tried - now
-        is_allowed = is_likely and _leaves_enough(effects, m, effects.own[m] ** 2)
-        if not step or (is_allowed and _keeps_anchor(effects, m, f, a)):
+        if not step or (is_likely and _keeps_anchor(effects, m, f, a)):
             now = tried
         else:
             loading[f], loading[-1] = a, b
@@ -280,12 +279,3 @@ def _keeps_anchor(effects: Effects, marker: int, source: int, old: float) -> boo
         return False
     sums[source], sums[-1] = sums[source] + change, after
     return True
-
-
-@inlined
-def _leaves_enough(effects: Effects, marker: int, variance: float) -> bool:
-    offset = effects.loading[marker, -1] if effects.loading.shape[1] > effects.n_factors else 0.0
-    unshared = variance + offset**2
-    return bool(
-        variance >= effects.least_passing_variance and unshared >= effects.least_own_variance
-    )

@@ -100,9 +100,8 @@ class Effects(NamedTuple):
     anchored: Floats
     """[factor + 1]: working space for its weighted sums of loadings, and the sum that it bounds."""
     least_loading: float
-    """This and the next two are as in `EventPriors`."""
+    """This and the next are as in `EventPriors`."""
     least_own_variance: float
-    least_passing_variance: float
 
 
 class Paths(NamedTuple):

@@ -44,7 +44,7 @@ CHANGES = {
     "joint": {
         "stage_count": 3.0, "most_stage_count": 1.01, "healthy_count": 0.1, "early_case_count": 2.0,
         "most_factors": 1, "least_loading": 0.5, "least_own_variance": 0.8,
-        "least_passing_variance": 0.8, "effect": 4.0, "effect_sd": 0.2, "effect_degrees": 0.1,
+        "effect": 4.0, "effect_sd": 0.2, "effect_degrees": 0.1,
         "normal_mean_sd": 0.1, "normal_spread_sd": 0.1, "spread_ratio_sd": 0.02, "least_bend": 1.0,
         "subjects_per_piece": 100, "most_pieces": 2, "coarse_share": 1.0, "reading_sd": 0.2,
         "reading_sd_spread": 0.02, "widest_reading_sd": 0.391, "reading_bias_sd": 0.02,
