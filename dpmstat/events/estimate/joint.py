@@ -46,12 +46,10 @@ class _Sampled:
     @cached_property
     def pooled(self) -> ChainRun:
         """All that the intervals are from. Any halves weigh as much as the whole."""
-        step = len(self.runs) * len(self.runs[0].record.position)
-        step = (
-            max(step // sum(len(run.record.position) for run in self.halves), 1)
-            if self.halves
-            else 1
+        whole, halves = (
+            sum(len(r.record.position) for r in runs) for runs in (self.runs, self.halves)
         )
+        step = max(whole // (halves or whole), 1)
         return ChainRun.joined([*(run.thinned(step) for run in self.runs), *self.halves])
 
 
@@ -200,15 +198,18 @@ class JointEstimator(Estimator):
         features = features_of(
             self.problem.layout, model.marker_models, cohort.values, cohort.starts, cohort.time
         )
-        features, parameters = (
-            replace(features, group=set_up.groups(cohort)),
-            model.parameters.take(by_size),
-        )
+        features = replace(features, group=set_up.groups(cohort))
+        parameters, timeline = model.parameters.take(by_size), None
         log_likelihood, without_ties = self._log_likelihood(model), None
         if serial is not None:
             is_serial = parameters.exists.all()
             without_ties = log_likelihood if is_serial else self._log_likelihood(serial)
-        drawn = run.record.sojourn[:, by_size], run.record.position[:, by_size], further_stays(run)
+        if self.problem.timed:
+            drawn = run.record.sojourn[:, by_size], run.record.position[:, by_size]
+            follow_up = float(np.bincount(features.subject_of, features.elapsed).max())
+            timeline = posterior_timeline(
+                parameters, *drawn, further_stays(run), follow_up, self.problem.priors
+            )
         return EventEstimate(
             marker_models=model.marker_models,
             noise=model.noise,
@@ -216,9 +217,7 @@ class JointEstimator(Estimator):
             log_likelihood=log_likelihood,
             serial_log_likelihood=without_ties,
             samples=samples and reporting.renumbered(features, samples, by_size),
-            timeline=posterior_timeline(parameters, *drawn, self.problem.priors)
-            if self.problem.timed
-            else None,
+            timeline=timeline,
             signal=signal(features, parameters),
             diagnostics=diagnostics,
             converged=True,

@@ -60,12 +60,14 @@ def posterior_timeline(
     sojourn: Floats,
     position: Ints,
     further_stays: float,
+    follow_up: float,
     priors: EventPriors,
 ) -> Timeline:
     """The timeline of `parameters`, with the 95% intervals of draws[draw, subtype, ...].
 
     Times are compared event by event, and sojourns position by position. The prior gave each stage
-    after the first so many further stays, which do not make it `informed`.
+    after the first so many further stays, which do not make it `informed`. `follow_up` is the
+    longest in the cohort.
     """
     transitions, own = parameters.required_transitions, parameters.position
     stays = comparable_sojourns(sojourn, position, own)
@@ -80,7 +82,8 @@ def posterior_timeline(
     information = 1 / np.maximum(spread, 1e-12) - transitions.prior.paths[1]
     information[:, 1:] -= further_stays
     shortest, longest = np.quantile(log_duration(sojourn, position), [0.025, 0.975], axis=0)
-    is_timed = longest - shortest <= np.log(priors.widest_duration)
+    too_long = log_duration(transitions.sojourn, own) - np.log(follow_up)
+    is_timed = np.minimum(longest - shortest, too_long) <= np.log(priors.widest_duration)
     return Timeline(
         sojourn=transitions.sojourn,
         sojourn_lower=waits[0],

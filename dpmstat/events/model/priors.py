@@ -71,7 +71,8 @@ class EventPriors:
     informed_stays: float = 1.0
     """A sojourn is *informed* if the data say more of it than so many observed stays would."""
     widest_duration: float = 5.0
-    """In a joint fit none is, if the ends of the duration's interval differ by a larger factor."""
+    """In a joint fit none is, if the duration is over so many times the longest follow-up, and the
+    ends of its interval differ by a larger factor too."""
     entry_information: float = 0.5
     """Prior information on the logit of each subtype and first stage, in those standard errors.
     It holds the cells in which nobody starts."""
