@@ -136,7 +136,7 @@ def chain_at_truth(design: Design, sampler: JointSampler, world: World) -> Joint
         rows, n_knots = slice(*cells.first_row[m : m + 2]), len(margin.knots)
         margins.mean[rows], margins.sd[rows] = margin.mean, margin.sd
         margins.knots[m, :n_knots], margins.bend[m] = margin.knots, margin.bend
-        margins.stray[m] = margin.stray
+        margins.stray[m], margins.drifts[rows.start] = margin.stray, loadings.drift[m] > 0
         if margin.log_slope is not None:
             margins.log_slope[m, 1:n_knots] = margin.log_slope
         piece = np.searchsorted(margin.knots, world.latent[m])

@@ -237,6 +237,9 @@ def draw_world(design: Design, priors: EventPriors, rng: np.random.Generator) ->
                 values[m] += (subtype == c) * (ends.mean(axis=0) + score[m])
         elif kind in COARSE_PIECES:
             margin = margins[m] = draw_warped(priors.markers, rng)
+            effect = np.diff(margin.mean)[0] / np.sqrt(margin.sd @ margin.sd / 2)
+            if loadings.drift[m] and effect <= priors.markers.least_drifting_effect:
+                return draw_world(design, priors, rng)  # the bound cuts their joint prior
             onset = np.full(design.n_subjects, time.max())
             np.minimum.at(onset, subject[level == 1], time[level == 1])
             drifted = score[m] + loadings.drift[m] * level * (time - onset[subject])

@@ -43,6 +43,9 @@ class MarkerPriors(NamedTuple):
     """The smallest share of abnormal values in a classic mixture (Firth et al. 2020)."""
     most_weight: float = 0.9
     """The largest."""
+    least_drifting_effect: float = 1.0
+    """Joint: a marker may drift only if that distance is at least this. Otherwise an event could be
+    no more than the start of a slow drift, which visits can hardly date."""
     normal_mean_sd: float = 5.0
     """Joint: the SD of the vague prior on the normal level's mean. Warped values have mean 0 and
     SD 1."""

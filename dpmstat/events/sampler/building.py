@@ -104,6 +104,7 @@ class JointMarkers:
             mean=np.zeros(first_row[-1]),
             sd=np.full(first_row[-1], priors.markers.reading_sd),
             stray=np.zeros(n_markers),
+            drifts=np.zeros(first_row[-1], bool),
             is_stated=np.zeros(first_row[-1], bool),
             priors=priors.markers,
         )
@@ -199,6 +200,7 @@ def first_effects(
         loading_sd=np.array([0.3] * n_factors + [priors.offset_sd] * timed),
         drift=np.zeros(n_markers),
         drift_sd=(margins.family == state.WARPED) * (priors.drift_sd / follow_up if timed else 0.0),
+        may_drift=np.zeros(n_markers, bool),
         since=lanes.rows(len(cells.seen) * timed),
         anchor=anchor or Anchor(np.zeros(n_markers), np.inf),
         anchored=np.zeros(n_factors + 1),

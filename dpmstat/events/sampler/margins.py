@@ -202,13 +202,19 @@ def _log_posterior(margins: Margins, sums: Floats, m: int, first: int, own: floa
     return result
 
 
+@inlined
+def effect_and_sd(margins: Margins, first: int) -> tuple[float, float]:
+    """How many SDs apart the levels in this row and the next are, and that SD."""
+    pooled_sd = math.sqrt((margins.sd[first] ** 2 + margins.sd[first + 1] ** 2) / 2)
+    return (margins.mean[first + 1] - margins.mean[first]) / pooled_sd, pooled_sd
+
+
 @outlined
 def log_prior(margins: Margins, first: int) -> float:
     """Of the means and log-SDs of the marker whose normal level is this row."""
     priors, mean, sd = margins.priors, margins.mean, margins.sd
-    pooled_sd = math.sqrt((sd[first] ** 2 + sd[first + 1] ** 2) / 2)
-    effect = (mean[first + 1] - mean[first]) / pooled_sd
-    if effect <= 0:
+    effect, pooled_sd = effect_and_sd(margins, first)
+    if effect <= priors.least_drifting_effect * margins.drifts[first]:
         return -np.inf
     t, degrees = (effect - priors.effect) / priors.effect_sd, priors.effect_degrees
     result = -(degrees + 1) / 2 * math.log(1 + t**2 / degrees) - math.log(pooled_sd)

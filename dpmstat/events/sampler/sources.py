@@ -207,7 +207,7 @@ def _draw_marker_loadings(
             change = values * load(cells.seen, at + slab) * (loading[source] - start)
             store(residual, slab, load(residual, slab) - change)
     effects.own[m] = math.sqrt(variance)
-    if effects.drift_sd[m]:
+    if effects.drift_sd[m] and effects.may_drift[m]:
         _draw_drift(cells, effects, residual, m, rng)
 
 

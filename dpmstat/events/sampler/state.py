@@ -71,6 +71,8 @@ class Margins(NamedTuple):
     sd: Floats
     stray: Floats
     """[marker]: the chance that an ordinal's reading is any level at random."""
+    drifts: Bools
+    """[row]: of a normal level, whether its marker's drift is above 0."""
     is_stated: Bools
     """[row]: whether the formula gives its mean and SD."""
     priors: MarkerPriors
@@ -94,6 +96,8 @@ class Effects(NamedTuple):
     """[marker]: as in `Noise`."""
     drift_sd: Floats
     """[marker]: of the prior on a drift that is not 0. Where this is 0, the drift is held."""
+    may_drift: Bools
+    """[marker]: whether its event is large enough for that."""
     since: Floats
     """[marker * slab, lane]: time since the first visit at which the marker was abnormal."""
     anchor: Anchor

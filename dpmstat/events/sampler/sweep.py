@@ -124,6 +124,9 @@ def _draw_markers(target: ScoreTarget, state: ChainState, rng: np.random.Generat
     for m in range(len(cells.reading)):
         if cells.reading[m] == NO_SCORES:
             continue
+        if learned.family[m] == WARPED:
+            effect = margins.effect_and_sd(learned, cells.first_row[m])[0]
+            effects.may_drift[m] = effect > learned.priors.least_drifting_effect
         margins.gather_scores(target.blocks.elapsed, cells, effects, drawn, m)
         for block in range(len(starts) - 1 if evidence.loses_offset(cells, effects, m) else 0):
             first, end = starts[block], starts[block + 1]
@@ -139,6 +142,7 @@ def _draw_markers(target: ScoreTarget, state: ChainState, rng: np.random.Generat
     log_jacobian = 0.0
     for m in range(len(cells.reading)):
         if learned.family[m] == WARPED:
+            learned.drifts[cells.first_row[m]] = effects.drift[m] > 0
             log_jacobian += margins.draw_margin(cells, learned, effects, drawn, scratch, m, rng)
         elif learned.family[m] == ORDINAL:
             ordinals.draw_misreading(cells, learned, effects, drawn, scratch, m, rng)

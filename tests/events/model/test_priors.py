@@ -64,7 +64,7 @@ CHANGES = {
     "timeline": {
         "prior_stays": 30.0, "shortest_sojourn": 5.0, "longest_sojourn": 0.5, "informed_stays": 1e4,
         "offset_sd": 0.05, "drift_sd": 0.01, "most_prior_stays": 1.01, "pooled_follow_ups": 0.01,
-        "widest_duration": 1.01,
+        "widest_duration": 0.01, "least_drifting_effect": 100.0,
     },
     "classic timeline": {"widest_log_error": 0.05, "entry_information": 100.0},
 }  # fmt: skip
