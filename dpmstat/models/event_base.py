@@ -291,7 +291,9 @@ class EventModel(Model):
         return staging.log_predictive(fit.marker_models, draws, visits, fit.noise)
 
     def _samples_in_folds(self, design: Design) -> int:
-        return 300 * sum(marker.n_events for marker in design.markers) * self._averages
+        """A joint fit's markers are means over its chains, whose error would pass for a subtype."""
+        each = 1000 if self.method == "joint" else 300
+        return each * sum(marker.n_events for marker in design.markers) * self._averages
 
     def _staged(
         self,
