@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.data.prepare.design import Design
@@ -22,6 +20,7 @@ from dpmstat.display.summary import Section, Summary
 from dpmstat.display.text import count
 from dpmstat.errors import DataError
 from dpmstat.models import settings
+from dpmstat.models.agreement import order_agreement, positions_of
 from dpmstat.models.base import Model, Table, design_of
 from dpmstat.models.folds import assign_folds, fit_fold
 from dpmstat.resampling.runner import Folder, describe_failures, run_tasks, split_failures
@@ -266,13 +265,9 @@ def _try_fold(
     fits = [*largest.submodels_, largest]
     return _SubtypeFold(
         np.array([fit._held_out(table[folds == fold]) for fit in fits]),
-        [_positions(fit.events_) for fit in fits],
+        [positions_of(fit) for fit in fits],
         np.array([fit.fractions_.min() for fit in fits]),
     )
-
-
-def _positions(events: pd.DataFrame) -> Floats:
-    return events.pivot(index="subtype", columns="event", values="position").to_numpy(float)
 
 
 def _choose(tried: Sequence[_SubtypeFold], failures: tuple[str, ...]) -> SubtypeChoice:
@@ -283,7 +278,7 @@ def _choose(tried: Sequence[_SubtypeFold], failures: tuple[str, ...]) -> Subtype
     orders = zip(*(fold.positions for fold in tried), strict=True)
     smallest = np.mean([fold.smallest for fold in tried], axis=0)
     table = _criteria(held_out).assign(
-        similarity=[_similarity(of_folds) for of_folds in orders], smallest_fraction=smallest
+        similarity=[order_agreement(of_folds) for of_folds in orders], smallest_fraction=smallest
     )
     return SubtypeChoice(
         table=table,
@@ -322,14 +317,6 @@ def _criteria(held_out: Floats) -> pd.DataFrame:
             "standard_error": spread / np.sqrt(held_out.shape[1]),
         }
     )
-
-
-def _similarity(positions: Sequence[Floats]) -> float:
-    """Mean Kendall's tau-b over pairs of folds, their subtypes matched one to one."""
-    signs = [np.sign(p[:, :, None] - p[:, None, :]).reshape(len(p), -1) for p in positions]
-    units = [s / np.maximum(np.linalg.norm(s, axis=1, keepdims=True), 1) for s in signs]
-    taus = (one @ other.T for one, other in combinations(units, 2))
-    return float(np.mean([tau[linear_sum_assignment(-tau)].mean() for tau in taus]))
 
 
 @style.styled
