@@ -23,7 +23,7 @@ from .outcomes.prognosis import prognosis as prognosis
 from .outcomes.scores import baseline_scores as baseline_scores
 from .outcomes.timing import conversion_age as conversion_age
 from .outcomes.timing import time_to_event as time_to_event
-from .selection import choose_subtypes as choose_subtypes
+from .selection.choosing import choose_subtypes as choose_subtypes
 from .trials.design.plots import plot_power as plot_power
 from .trials.design.power import assurance as assurance
 from .trials.design.power import power as power

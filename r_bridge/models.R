@@ -193,21 +193,23 @@ bootstrap <- function(model, data, n_resamples = 100, checkpoint = NULL) {
 
 #' Choose the number of subtypes
 #'
-#' Compares 1 to `max_subtypes` subtypes on held-out subjects, and chooses the smallest count within
-#' one standard error of the best.
+#' Compares 1 to `max_subtypes` subtypes on held-out subjects, and chooses the smallest count that
+#' no other beats by two standard errors. A choice of several is tried again with the markers
+#' described flexibly, since a subtype can make up for markers that fit badly.
 #'
 #' @inheritParams bootstrap
 #' @param model From [sustain()], [tebm()] or [dpmost()], fitted or not. Its seed and cores apply.
 #' @param data A data frame, one row a visit.
 #' @param max_subtypes The largest count to try.
 #' @param folds Folds of subjects.
-#' @return A list with `best`, a count, and `table`, the criteria for each count.
+#' @return A list with `best`, a count, and `table`, the criteria for each count. Its
+#'   `order_agreement` and `assignment_agreement` compare two disjoint halves of the subjects.
 #' @examples
 #' simulated <- simulate_cohort(200, zscore = 3, levels = 2, subtypes = 2)
 #' model <- sustain(simulated$formula, diagnosis = "dx", control = "CN", case = "AD",
 #'                  n_starts = 2, n_jobs = 1)
 #' choose_subtypes(model, simulated$data, max_subtypes = 3, folds = 2)
 #' @export
-choose_subtypes <- function(model, data, max_subtypes = 4, folds = 5, checkpoint = NULL) {
+choose_subtypes <- function(model, data, max_subtypes = 4, folds = 4, checkpoint = NULL) {
   engine("choose_subtypes", given())
 }

@@ -1,17 +1,26 @@
 # The plots of outcome analyses and trials, each from the engine's table.
 
 draw_choice <- function(table) {
-  panels <- c("Held-out log-likelihood", "Similarity across folds (tau)")
-  both <- data.frame(
-    table[c("n_subtypes", "chosen")], panel = rep(in_order(panels), each = nrow(table)),
-    value = c(table$difference, table$similarity), error = c(table$standard_error, 0 * table$cvic),
-    row.names = NULL
+  panels <- c("Held-out log-likelihood a subject", "Agreement of two disjoint halves")
+  series <- list(
+    "As stated" = table$difference,
+    "With flexible markers" = table$flexible - max(table$log_likelihood),
+    "Orders" = table$order_agreement, "Assignments" = table$assignment_agreement
   )
-  canvas(both, aes(.data$n_subtypes, .data$value)) +
-    geom_line(colour = blue) +
+  each <- function(values) rep(values, each = nrow(table))
+  long <- data.frame(
+    table[c("n_subtypes", "chosen")], panel = each(in_order(panels[c(1, 1, 2, 2)])),
+    series = each(in_order(names(series))), value = unlist(series),
+    error = table$standard_error * each(c(1, 0, 0, 0)), row.names = NULL
+  )
+  long <- long[is.finite(long$value), ]
+  ringed <- long[long$chosen & long$series == "As stated", ]
+  canvas(long, aes(.data$n_subtypes, .data$value, colour = .data$series)) +
+    geom_line() +
     ggplot2::geom_pointrange(aes(ymin = .data$value - .data$error,
-                                 ymax = .data$value + .data$error), colour = blue) +
-    geom_point(data = both[both$chosen, ], shape = 1, size = 7, colour = vermilion) +
+                                 ymax = .data$value + .data$error)) +
+    geom_point(data = ringed, shape = 1, size = 7, colour = vermilion) +
+    colours_for(long$series) +
     scale_x_continuous("Subtypes", breaks = table$n_subtypes) +
     facet_wrap(vars(.data$panel), scales = "free_y") +
     labs(y = NULL, caption = "Ringed: the chosen count. Log-likelihood is from the best, with SE.")

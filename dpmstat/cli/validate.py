@@ -50,7 +50,7 @@ def choose_subtypes(
     resuming: Resuming,
     model: Annotated[Literal["sustain", "tebm", "dpmost"], Option(help="The model.")] = "sustain",
     max_subtypes: Annotated[int, Option(help="The largest number to try.")] = 4,
-    folds: Folds = 5,
+    folds: Folds = 4,
     simultaneous: Annotated[bool, Option("--simultaneous", help="Let events tie.")] = False,
     baseline_window: Window = None,
     fit_controls: Annotated[bool, Option(help="Whether controls inform the order too.")] = True,

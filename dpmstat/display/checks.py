@@ -48,6 +48,31 @@ def convergence(fit: Fit) -> Iterator[Check]:
         yield _bootstrap(fit.resampled.n_resamples, fit.resampled.failures)
 
 
+def heading(fit: Fit) -> Iterator[Section]:
+    """The warning that heads the summary of a fit with more subtypes than its data support."""
+    asked = len(fit.fractions)
+    supported = int(fit.diagnostics.get("supported_subtypes", asked))
+    if supported < asked:
+        warning = (
+            f"{asked} subtypes were asked for, but the data support only {supported}. What more "
+            "of them gain is within chance, or only makes up for markers that fit badly. Fit "
+            f"n_subtypes={supported}, or test on held-out subjects with choose_subtypes()."
+        )
+        yield Section("Too many subtypes", warnings=[warning])
+
+
+def smallest_subtype(fit: Fit, least: int) -> Check:
+    """By its share of the cohort, which counts the subjects who cannot be assigned too."""
+    smallest = round(float(fit.fractions.min()) * fit.design.account.n_subjects)
+    return Check(
+        "Smallest subtype",
+        f"about {count(smallest, 'subject')}",
+        smallest >= least,
+        f"The smallest subtype, of under {least} subjects, may be a cluster of outliers.",
+        "Look at them, and test the number of subtypes with choose_subtypes().",
+    )
+
+
 def _search(at_best: float, starts: float) -> Check:
     return Check(
         "Search",

@@ -64,6 +64,10 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         """Fit the prepared cohort with one subtype, then two, and so on."""
 
     @abstractmethod
+    def _with_support(self, design: Design, cohort: Cohort) -> Fit:
+        """`result_`, with how many of its subtypes the training cohort supports."""
+
+    @abstractmethod
     def _refitter(self, fit: Any) -> Refitter[Any]:
         """This family's part in the bootstrap of `fit`, refitting with this model's settings."""
 
@@ -108,6 +112,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         design, cohort = self._prepare(X, warn=True)
         self._check_whole(design, cohort)
         self.result_ = self._fit(design, cohort)
+        self.result_ = self._with_support(design, cohort)
         return self
 
     def score_samples(self, X: Table) -> pd.Series:

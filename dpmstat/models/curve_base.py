@@ -25,7 +25,9 @@ from dpmstat.errors import warn_user
 from dpmstat.models import curve_checks, settings
 from dpmstat.models.base import Model, Table, by_row
 from dpmstat.models.curve_bootstrap import CurveRefitter
+from dpmstat.models.support import with_support
 from dpmstat.parallel.threads import SeededPool, raise_if_cancelled
+from dpmstat.results.base import Fit
 from dpmstat.results.curves import CurveFit
 
 _WORTH_THREADS = 5000
@@ -262,6 +264,9 @@ class CurveModel(Model):
                 ConvergenceWarning,
             )
         yield from fits
+
+    def _with_support(self, design: Design, cohort: Cohort) -> Fit:
+        return with_support(self, design, cohort)
 
     def _refitter(self, fit: CurveFit) -> CurveRefitter:
         return CurveRefitter(fit, self._prepare, self._fit_resample)

@@ -21,7 +21,9 @@ from dpmstat.events.predict import staging
 from dpmstat.models import settings
 from dpmstat.models.base import Model, Table, by_row
 from dpmstat.models.event_bootstrap import EventRefitter
+from dpmstat.models.support import with_support
 from dpmstat.parallel.threads import SeededPool, one_blas_thread
+from dpmstat.results.base import Fit
 from dpmstat.results.events import EventFit
 from dpmstat.results.recording import record
 
@@ -262,6 +264,9 @@ class EventModel(Model):
         for estimate in fitter.estimator.estimates(pool):
             header = self._header(design, estimate.parameters.n_subtypes)
             yield record(header, fitter, estimate, self._averages)
+
+    def _with_support(self, design: Design, cohort: Cohort) -> Fit:
+        return with_support(self, design, cohort)
 
     def _refitter(self, fit: EventFit) -> EventRefitter:
         return EventRefitter(fit, self._prepare, self._fitter)

@@ -9,10 +9,11 @@ from sklearn.base import clone
 from typer.testing import CliRunner
 
 import dpmstat as dpm
-from dpmstat import selection
 from dpmstat.cli import app
+from dpmstat.models.agreement import assignment_agreement, order_agreement
 from dpmstat.models.base import design_of
 from dpmstat.models.folds import assign_folds
+from dpmstat.selection import choosing
 
 QUICK = {"method": "classic", "n_jobs": 1}
 SIM = dpm.simulate.cohort(300, subtypes=2, binary=6, separation=3)
@@ -51,19 +52,27 @@ def test_the_table_equals_a_plain_loop_over_folds():
     choice = dpm.choose_subtypes(MODEL, SIM.data, 2, 3)
     assert_allclose(choice.table["cvic"], -2 * held_out.sum(axis=1), rtol=1e-3)
     assert_allclose(choice.table["standard_error"], [sem(held_out[0] - held_out[1]), 0], rtol=3e-2)
-    assert_allclose(choice.plot().axes[1].lines[0].get_ydata(), choice.plot_data()["similarity"])
+    drawn = choice.plot().axes[1].lines[0].get_ydata()
+    assert_allclose(drawn, choice.plot_data()["order_agreement"])
     assert np.ptp(np.bincount(folds[SIM.data["dx"] == "AD"])) <= 1
 
 
 def trial(log_likelihoods):
     counts = range(1, len(log_likelihoods) + 1)
     orders = [np.tile([1.0, 2, 3], (count, 1)) for count in counts]
-    return selection._SubtypeFold(np.array(log_likelihoods, float), orders, 1 / np.array(counts))
+    return choosing._SubtypeFold(np.array(log_likelihoods, float), orders, 1 / np.array(counts))
+
+
+def chosen(fold):
+    return choosing._choice([fold] * 2, (), choosing._best([fold] * 2), None, None)
 
 
 @pytest.mark.parametrize(
     ("log_likelihoods", "best"),
     [
+        ([[-2, -2], [-1, -1.95]], 1),  # a gain of 1.9 standard errors
+        ([[-2, -2], [-1, -1.9]], 2),  # and of 2.1
+        ([[-2, -2], [-1, -1.5], [4, -3]], 2),  # the highest is too noisy to beat anything
         ([[-9, -9], [-1, -4], [-3, -1]], 2),
         ([[-9, -9], [-1.2, -4.1], [-1, -4]], 3),
         ([[-1, -2], [-1, -2 + 1e-9]], 1),
@@ -71,32 +80,46 @@ def trial(log_likelihoods):
         ([[-np.inf, -1, -np.inf], [-5, -5, -np.inf]], 2),
     ],
 )
-def test_the_choice_is_the_smallest_within_one_paired_standard_error(log_likelihoods, best):
-    assert selection._choose([trial(log_likelihoods)] * 2, ()).best == best
+def test_the_choice_is_the_smallest_that_none_beats_by_two_paired_standard_errors(
+    log_likelihoods, best
+):
+    assert chosen(trial(log_likelihoods)).best == best
 
 
 @pytest.mark.parametrize(("gain", "weak"), [(0.5, True), (1, False)])
 def test_a_subtype_that_barely_lowers_the_cvic_is_called_weak(gain, weak):
-    choice = selection._choose([trial([[-5, -4], [gain - 5, gain - 4]])] * 2, ())
+    choice = chosen(trial([[-5, -4], [gain - 5, gain - 4]]))
     assert choice.best == 2
     assert (f"only {8 * gain:.1f} below" in repr(choice)) == weak
 
 
 def test_a_count_that_leaves_a_subtype_empty_is_not_chosen():
     better = trial([[-2.0] * 100, [-1.9] * 100])
-    choice = selection._choose([better._replace(smallest=np.array([1, 6e-5]))] * 2, ())
+    choice = chosen(better._replace(smallest=np.array([1, 6e-5])))
     assert choice.best == 1 and "empty" in str(choice)
-    assert selection._choose([better._replace(smallest=np.array([1, 0.02]))] * 2, ()).best == 2
+    assert chosen(better._replace(smallest=np.array([1, 0.02]))).best == 2
 
 
 def test_similarity_is_kendalls_tau_of_matched_subtypes():
     one, other = np.array([[1.0, 2, 2, 3], [4, 3, 2, 1]]), np.array([[4.0, 3, 1, 2], [1, 2, 3, 4]])
     expected = (kendalltau(one[0], other[1])[0] + kendalltau(one[1], other[0])[0]) / 2
-    assert selection._similarity([one, other]) == pytest.approx(expected)
+    assert order_agreement([one, other]) == pytest.approx(expected)
+
+
+def test_assignments_agree_whatever_the_numbering_and_without_the_unassigned():
+    one = np.array([1, 1, 2, 2, np.nan, 1])
+    assert assignment_agreement(one, np.array([2, 2, 1, 1, 1, np.nan])) == 1
+    assert assignment_agreement(one[:4], np.array([1.0, 2, 1, 2])) == pytest.approx(-0.5)
+
+
+def test_halves_agree_on_true_subtypes_and_not_on_a_surplus():
+    table = dpm.choose_subtypes(MODEL, SIM.data, 4, 2).table
+    assert table["order_agreement"][1] > 0.8 > table["order_agreement"][3]
+    assert table["assignment_agreement"][1] > 0.8 > table["assignment_agreement"][3]
 
 
 def test_an_interrupted_choice_resumes_to_the_same_table(tmp_path, monkeypatch):
-    expected, fit_fold, fits = dpm.choose_subtypes(MODEL, SIM.data, 2, 4), selection.fit_fold, []
+    expected, fit_fold, fits = dpm.choose_subtypes(MODEL, SIM.data, 2, 4), choosing.fit_fold, []
 
     def interrupted(*arguments, **settings):
         fits.append(None)
@@ -104,12 +127,12 @@ def test_an_interrupted_choice_resumes_to_the_same_table(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return fit_fold(*arguments, **settings)
 
-    monkeypatch.setattr(selection, "fit_fold", interrupted)
+    monkeypatch.setattr(choosing, "fit_fold", interrupted)
     with pytest.raises(KeyboardInterrupt):
         dpm.choose_subtypes(MODEL, SIM.data, 2, 4, checkpoint=tmp_path)
     resumed = dpm.choose_subtypes(MODEL, SIM.data, 2, 4, checkpoint=tmp_path)
     assert_frame_equal(resumed.table, expected.table, check_exact=True)
-    assert len(fits) == 5
+    assert len(fits) == 4 + 1 + 2  # the folds, the one cut short, and the halves
 
 
 def test_row_order_changes_nothing():
@@ -118,14 +141,15 @@ def test_row_order_changes_nothing():
 
 
 def test_a_failed_fold_is_counted_and_reported(monkeypatch):
-    fit_fold, outcomes = selection.fit_fold, iter([1, 0, 1])
+    fit_fold, outcomes = choosing.fit_fold, iter([1, 0, 1, 0, 1])
     monkeypatch.setattr(
-        selection, "fit_fold", lambda *a, **k: 1 / next(outcomes) and fit_fold(*a, **k)
+        choosing, "fit_fold", lambda *a, **k: 1 / next(outcomes) and fit_fold(*a, **k)
     )
     with pytest.warns(UserWarning, match="1 of 3 folds could not be fitted"):
         choice = dpm.choose_subtypes(MODEL, SIM.data, 2, 3)
     assert (choice.n_subjects, len(choice.failures)) == (200, 1)
     assert "1 of 3 folds" in repr(choice)
+    assert choice.table["order_agreement"].isna().all() and "not compared" in repr(choice)
 
 
 @pytest.mark.parametrize(

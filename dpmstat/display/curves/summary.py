@@ -7,7 +7,7 @@ import pandas as pd
 from dpmstat.display import account, checks
 from dpmstat.display.checks import Check
 from dpmstat.display.summary import Section, Summary
-from dpmstat.display.text import count, interval, listing, number
+from dpmstat.display.text import count, interval, listing
 from dpmstat.results.curves import CurveFit
 
 _LEAST_SEPARATION = 0.5
@@ -15,7 +15,13 @@ _SMALL_SUBTYPE = 10
 
 
 def summarise(fit: CurveFit) -> Summary:
-    sections = [_model(fit), _events(fit), _markers(fit), account.section(fit.design)]
+    sections = [
+        *checks.heading(fit),
+        _model(fit),
+        _events(fit),
+        _markers(fit),
+        account.section(fit.design),
+    ]
     return Summary(_title(fit), [*sections, checks.section(_checks(fit))])
 
 
@@ -122,11 +128,4 @@ def _subtype_checks(fit: CurveFit) -> Iterator[Check]:
         "No marker splits, so the data give no support for these subtypes.",
         "Fit fewer; choose_subtypes() compares the counts.",
     )
-    smallest = float(fit.fractions.min()) * fit.design.account.n_subjects
-    yield Check(
-        "Smallest subtype",
-        f"about {number(round(smallest))} subjects",
-        smallest >= _SMALL_SUBTYPE,
-        "So small a subtype may be a few outliers.",
-        "Look at them, or fit fewer subtypes.",
-    )
+    yield checks.smallest_subtype(fit, _SMALL_SUBTYPE)

@@ -49,6 +49,7 @@ _LEAST_SHARED = 0.01
 
 def summarise(fit: EventFit) -> Summary:
     sections = [
+        *checks.heading(fit),
         _overview(fit),
         *_subtypes(fit),
         *(_order(fit, order) for order in facts.orders(fit)),
@@ -199,7 +200,7 @@ def _checks(fit: EventFit) -> Iterator[Check]:
     if (auc := facts.case_control_auc(fit)) is not None:
         yield _staging_check(auc)
     if len(fit.fractions) > 1:
-        yield _subtype_check(int(fit.stage_counts.sum(axis=(0, 2))[1:].min()))
+        yield checks.smallest_subtype(fit, _SMALL_SUBTYPE)
     if fit.timeline is not None:
         yield _wait_check(facts.barely_observed(fit)) if fit.timeline.is_supported else _NO_TIMELINE
 
@@ -232,16 +233,6 @@ def _staging_check(auc: float) -> Check:
         auc >= _LEAST_AUC,
         "Stage hardly tells cases from controls, so the order may describe something else.",
         "Check the labels and directions, and adjust for what else drives the markers.",
-    )
-
-
-def _subtype_check(smallest: int) -> Check:
-    return Check(
-        "Smallest subtype",
-        count(smallest, "subject"),
-        smallest >= _SMALL_SUBTYPE,
-        f"A subtype of under {_SMALL_SUBTYPE} subjects may be a cluster of outliers.",
-        "Test the number of subtypes with choose_subtypes().",
     )
 
 

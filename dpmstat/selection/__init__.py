@@ -1,0 +1,1 @@
+"""How many subtypes the data support, by cross-validation."""
