@@ -64,8 +64,8 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         """Fit the prepared cohort with one subtype, then two, and so on."""
 
     @abstractmethod
-    def _with_support(self, design: Design, cohort: Cohort) -> Fit:
-        """`result_`, with how many of its subtypes the training cohort supports."""
+    def _reviewed(self, fit: Any, cohort: Cohort) -> Fit:
+        """`fit` after the checks against its cohort, which folds and resamples are spared."""
 
     @abstractmethod
     def _refitter(self, fit: Any) -> Refitter[Any]:
@@ -111,8 +111,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         """
         design, cohort = self._prepare(X, warn=True)
         self._check_whole(design, cohort)
-        self.result_ = self._fit(design, cohort)
-        self.result_ = self._with_support(design, cohort)
+        self.result_ = self._reviewed(self._fit(design, cohort), cohort)
         return self
 
     def score_samples(self, X: Table) -> pd.Series:

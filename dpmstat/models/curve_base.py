@@ -265,8 +265,8 @@ class CurveModel(Model):
             )
         yield from fits
 
-    def _with_support(self, design: Design, cohort: Cohort) -> Fit:
-        return with_support(self, design, cohort)
+    def _reviewed(self, fit: CurveFit, cohort: Cohort) -> Fit:
+        return with_support(self._from_result(fit), cohort)
 
     def _refitter(self, fit: CurveFit) -> CurveRefitter:
         return CurveRefitter(fit, self._prepare, self._fit_resample)

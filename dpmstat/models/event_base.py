@@ -265,8 +265,8 @@ class EventModel(Model):
             header = self._header(design, estimate.parameters.n_subtypes)
             yield record(header, fitter, estimate, self._averages)
 
-    def _with_support(self, design: Design, cohort: Cohort) -> Fit:
-        return with_support(self, design, cohort)
+    def _reviewed(self, fit: EventFit, cohort: Cohort) -> Fit:
+        return with_support(self._from_result(fit), cohort)
 
     def _refitter(self, fit: EventFit) -> EventRefitter:
         return EventRefitter(fit, self._prepare, self._fitter)

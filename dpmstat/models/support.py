@@ -7,7 +7,7 @@ import numpy as np
 
 from dpmstat.arrays import Bools, Floats
 from dpmstat.data.cohort import Cohort
-from dpmstat.data.prepare.design import Design
+from dpmstat.events.estimate.set_up import without_controls
 from dpmstat.models.base import Model
 from dpmstat.models.flexible import flexible_twin, is_flexible
 from dpmstat.resampling.gains import gain
@@ -37,21 +37,22 @@ def confirmed_count(own: Floats, flexible: Floats) -> int:
     return supported_count(flexible) if fits_better else len(own)
 
 
-def with_support(model: Model, design: Design, cohort: Cohort) -> Fit:
+def with_support(model: Model, cohort: Cohort) -> Fit:
     """The fit of `model`, with `supported_subtypes` among its diagnostics if it has several.
 
     Training log-likelihoods stand in for held-out ones, after Akaike's charge for the parameters.
     A classic fit is not given a flexible twin, which would take far longer than itself.
     """
-    fit, fits = model.result_, [*model.submodels_, model]
+    fit, design, fits = model.result_, model.result_.design, [*model.submodels_, model]
     if len(fits) == 1:
         return fit
-    own = _charged(fits, [each._log_likelihoods(cohort) for each in fits])
+    fitted = cohort if fit.settings.get("fit_controls", True) else without_controls(cohort)
+    own = _charged(fits, [each._log_likelihoods(fitted) for each in fits])
     count = supported_count(own)
     if count > 1 and fit.settings["method"] == "joint" and not is_flexible(model, design, cohort):
         twin = flexible_twin(model, design, cohort)
         twins = twin.fits(cohort, n_subtypes=count, n_samples=0)
-        flexible = _charged(twins, [twin.log_likelihoods(each, cohort) for each in twins])
+        flexible = _charged(twins, [twin.log_likelihoods(each, fitted) for each in twins])
         count = confirmed_count(own[:count], flexible)
     submodels = tuple(_noted(each, count) for each in fit.submodels)
     return replace(_noted(fit, count), submodels=submodels)

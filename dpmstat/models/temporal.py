@@ -20,6 +20,9 @@ from dpmstat.events.predict.staging import StagedVisits
 from dpmstat.models import settings
 from dpmstat.models.base import Formula, Labels, Table
 from dpmstat.models.event_base import EventModel, FittedMarkers
+from dpmstat.models.timeline_checks import refuse_carried_forward, refuse_idle_ends
+from dpmstat.results.base import Fit
+from dpmstat.results.events import EventFit
 
 
 class TEBM(EventModel):
@@ -299,6 +302,12 @@ class TEBM(EventModel):
         if self.method == "joint" and fitted.n_visits > fitted.n_subjects:
             either_way = np.array([direction.rests_on_time for direction in design.directions])
             require_worsening(design.markers, fitted, either_way, str(self.time))
+            refuse_carried_forward(design.markers, fitted)
+
+    def _reviewed(self, fit: EventFit, cohort: Cohort) -> Fit:
+        if self.method == "joint" and self.order is None:
+            refuse_idle_ends(fit)
+        return super()._reviewed(fit, cohort)
 
     def _fitted_visits(self, cohort: Cohort) -> Cohort:
         return cohort

@@ -138,6 +138,24 @@ def test_a_copied_marker_is_refused_by_the_joint_method_alone():
     assert len(dpm.EBM(formula, **roles, method="classic", n_samples=0).fit(data).events_) == 5
 
 
+def test_a_marker_of_pure_noise_does_not_lengthen_a_timeline():
+    data, formula, *_ = realistic.lasting(0, n=200, markers=3, gap=2)
+    data["x"] = np.random.default_rng(0).normal(size=len(data))
+    model = dpm.TEBM(f'{formula} + kde(x, worse="higher")', **realistic.TIMED, n_samples=0)
+    with pytest.raises(dpm.DataError, match="No event shows in 'x'"):
+        model.fit(data)
+    assert not hasattr(model, "result_")
+
+
+def test_a_marker_carried_forward_is_refused_until_its_copies_are_blank():
+    data, formula, _, wait = realistic.lasting(0, n=200, markers=3, gap=2)
+    model = dpm.TEBM(formula, **realistic.TIMED, n_samples=0)
+    with pytest.raises(dpm.DataError, match="'m0' repeats the subject's last value at 100%"):
+        model.fit(data.assign(m0=data.groupby("id")["m0"].transform("first")))
+    model.fit(data.assign(m0=data["m0"].where(data["years"] == 0)))
+    assert model.events_["time"].max() == pytest.approx(wait[1:].sum(), rel=0.4)
+
+
 def test_clean_markers_that_turn_together_are_no_copies():
     sim = simulate.cohort(200, binary=2, ties=1, separation=30, controls=0.5, random_state=0)
     assert sim.data["b0"].corr(sim.data["b1"]) > 0.99

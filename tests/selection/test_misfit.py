@@ -53,6 +53,7 @@ def test_only_a_surplus_of_subtypes_is_warned_of(method):
     orders = [["b0", "b1", "b2", "b3"], ["b3", "b2", "b1", "b0"]]
     sim = dpm.simulate.cohort(300, binary=4, subtypes=2, orders=orders, controls=0.1)
     model = dpm.SuStaIn(sim.formula, n_subtypes=3, **sim.roles, method=method, n_samples=0, **QUICK)
+    model.set_params(fit_controls=method == "joint")
     assert model.fit(sim.data).diagnostics_["supported_subtypes"] == 2
     assert model.summary().sections[0].heading == "Too many subtypes"
     assert "Too many" not in str(model.submodels_[1].summary())
