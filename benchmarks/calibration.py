@@ -47,8 +47,8 @@ from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.model.stage_prior import DirichletStagePrior
 from dpmstat.events.model.transitions import SojournPrior, Transitions
 from dpmstat.events.sampler import state
-from dpmstat.events.sampler.building import JointMarkers
 from dpmstat.events.sampler.chain import JointChain, JointDraw
+from dpmstat.events.sampler.joint_markers import JointMarkers
 from dpmstat.events.sampler.margins import write_scores
 from dpmstat.markers.classic import stated_model
 from dpmstat.markers.marker_models import MarkerModel, Warp, WarpedMixture
@@ -118,7 +118,7 @@ def chain_at(design: Design, sampler: JointSampler, course: Course) -> JointChai
     for m, kind in enumerate(design.markers):
         if kind in COARSE_PIECES:
             chain.state.margins.share[m] = SHARES
-            chain.state.cells.reading[m] = state.COARSE if kind == "score" else state.EXACT
+            chain.state.cells.reading[m] = state.COARSE if kind == "score" else state.POINT
     return chain
 
 

@@ -42,7 +42,7 @@ def refuse_idle_ends(fit: EventFit) -> None:
     first, last = fit.position.min(axis=1), fit.position.max(axis=1)
     if (first < telling.min(axis=1)).any() or (last > telling.max(axis=1)).any():
         raise DataError(
-            f"No event shows in {listing(list(map(repr, markers['marker'][is_idle])))}: the values do not change "
-            "with the stage that the other markers give. The wait for an event that is not there "
-            "would lengthen the timeline. Leave such markers out of the formula."
+            f"No event shows in {listing(map(repr, markers['marker'][is_idle]))}: the values do "
+            "not change with the stage that the other markers give. The wait for an event that is "
+            "not there would lengthen the timeline. Leave such markers out of the formula."
         )

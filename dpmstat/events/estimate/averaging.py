@@ -8,8 +8,8 @@ import numpy as np
 from dpmstat.arrays import Floats, Ints
 from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.parameters import Parameters
-from dpmstat.events.sampler.building import JointMarkers, MarginValues
 from dpmstat.events.sampler.chain import ChainRun, JointDraw
+from dpmstat.events.sampler.joint_markers import JointMarkers, MarginValues
 from dpmstat.markers.marker_models import MarkerModel
 
 

@@ -22,8 +22,8 @@ from dpmstat.events.model.features import features_of
 from dpmstat.events.model.layout import random_order, reversed_order
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.predict.staging import log_likelihoods
-from dpmstat.events.sampler.building import JointMarkers
 from dpmstat.events.sampler.chain import ChainRun, JointChain, Moves
+from dpmstat.events.sampler.joint_markers import JointMarkers
 from dpmstat.parallel.threads import SeededPool
 
 _WARMED_CHAINS = 8

@@ -26,8 +26,8 @@ from dpmstat.events.estimate.order_summaries import (
 from dpmstat.events.estimate.problem import EventProblem
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.predict.staging import log_likelihoods
-from dpmstat.events.sampler.building import JointMarkers
 from dpmstat.events.sampler.chain import ChainRun, JointChain, Moves
+from dpmstat.events.sampler.joint_markers import JointMarkers
 from dpmstat.parallel.threads import SeededPool
 
 WARM_UP = 100

@@ -17,7 +17,7 @@ from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.model.stage_prior import CrossSectionalStagePrior, UniformStagePrior
 from dpmstat.events.sampler.anchor import anchor_of
-from dpmstat.events.sampler.building import JointMarkers
+from dpmstat.events.sampler.joint_markers import JointMarkers
 from dpmstat.markers.classic import stated_model
 from dpmstat.markers.first_guess import first_mixture
 from dpmstat.markers.marker_models import MarkerModel

@@ -25,9 +25,9 @@ from dpmstat.jit.kernel import lean_kernel, subroutine
 _SETTLED = 0.03
 """Sites are refitted until none moves the mean or SD of its cell by more than so many SDs."""
 _MOST_SWEEPS = 30
-_NEGLIGIBLE = 50.0
-"""A stage so far below the best in log-likelihood keeps the ranges' ratio of the one before, unless
-one of the ranges itself has changed."""
+_NEGLIGIBLE, _SLACK = 25.0, 2.0
+"""A stage keeps the ranges' ratio of the one before if that leaves it so far below the best yet in
+log-likelihood, and by the second further for each marker that has changed since the ratio did."""
 
 
 class DistinctStages(NamedTuple):
@@ -204,14 +204,12 @@ def _add_ranges(
     for f in range(n_factors):
         for g in range(n_factors):
             sites.covariance[f, g] = 1.0 if f == g else 0.0
-    for k in range(len(out)):
-        best = max(best, out[k])
     log_determinant = log_ratio = 0.0
+    refitted = 0
     for k in range(len(out)):
-        is_due = out[k] > best - _NEGLIGIBLE
-        for change in range(stages.first_change[k], stages.first_change[k + 1]):
-            is_due |= cells.kind[v, stages.changed[change]] == RANGE
-        if is_due:
+        n_changed = stages.first_change[k + 1] - stages.first_change[refitted + 1]
+        if out[k] + log_ratio + _SLACK * n_changed > best - _NEGLIGIBLE:
+            refitted = k
             log_integral = log_determinant / 2 + _recentre(whitened, centre[k], sites, n_ranges)
             for _ in range(_MOST_SWEEPS):
                 log_ratio = moved = 0.0
@@ -229,6 +227,7 @@ def _add_ranges(
                     break
             log_ratio += log_integral
         out[k] += log_ratio
+        best = max(best, out[k])
 
 
 @subroutine

@@ -44,10 +44,8 @@ class EventPriors:
     """The scale of the prior on the SD of a factor's loadings: an idle factor's are about this."""
     offset_sd: float = 0.6
     """Of the prior on each marker's loading on its own lasting offset."""
-    anchor_errors: float = 0.0
-    """The noise's mean correlation may exceed the controls' by so many of its standard errors."""
     fewest_anchoring: int = 20
-    """With fewer controls it has no such bound."""
+    """With so many controls, the noise's mean correlation may not exceed theirs."""
     drift_sd: float = 1.0
     """Half the prior has a marker stay level after its event. In the other half its drift is
     half-normal, with a scale of so many SDs in the mean follow-up."""

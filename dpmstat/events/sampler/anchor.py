@@ -38,9 +38,7 @@ def anchor_of(markers: tuple[Marker, ...], cohort: Cohort, priors: EventPriors) 
             values = column[cohort.is_control] * (1 if marker.levels else marker.sign)
             own[~np.isnan(values)] = _mean_scores(values[~np.isnan(values)])
     products = scores.sum(axis=0) ** 2 - (scores**2).sum(axis=0)
-    error = float(products.std()) / np.sqrt(n_controls)
-    most = max(float(products.mean()), 0.0) + priors.anchor_errors * error
-    return Anchor((scores**2).mean(axis=1), float(most))
+    return Anchor((scores**2).mean(axis=1), max(float(products.mean()), 0.0))
 
 
 def _mean_scores(values: Floats) -> Floats:

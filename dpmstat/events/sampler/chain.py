@@ -13,7 +13,7 @@ from dpmstat.events.kernels.workspace import parameters_at, target_of, workspace
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.sampler import building, margins, sweep
-from dpmstat.events.sampler.building import JointMarkers, MarginValues
+from dpmstat.events.sampler.joint_markers import JointMarkers, MarginValues
 from dpmstat.events.sampler.state import COARSE, HELD, ChainState
 from dpmstat.events.sampler.sweep import SweepPlan, SweepRecord
 from dpmstat.parallel.threads import raise_if_cancelled

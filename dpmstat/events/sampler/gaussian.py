@@ -96,7 +96,7 @@ def draw_category(odds: Floats, count: int, rows: Floats, rng: np.random.Generat
 
 
 @outlined
-def truncated_normal(low: float, high: float, rng: np.random.Generator) -> float:
+def draw_truncated(low: float, high: float, rng: np.random.Generator) -> float:
     """A standard normal within bounds, by rejection from a normal, a uniform or an exponential
     (Robert 1995)."""
     side = 1.0

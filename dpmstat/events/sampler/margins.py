@@ -10,13 +10,13 @@ import math
 import numpy as np
 
 from dpmstat.arrays import Floats
-from dpmstat.events.sampler.gaussian import truncated_normal
+from dpmstat.events.sampler.gaussian import draw_truncated
 from dpmstat.events.sampler.ordinals import write_readings
 from dpmstat.events.sampler.sources import added, drifted
 from dpmstat.events.sampler.state import (
-    EXACT,
     HELD,
     ORDINAL,
+    POINT,
     UNBOUNDED,
     WARPED,
     Cells,
@@ -105,7 +105,7 @@ def fill_ranges(
     rng: np.random.Generator,
 ) -> None:
     """Draw the score, and for a warped marker the place, of each value that has only a range."""
-    if margins.family[m] == HELD and cells.reading[m] == EXACT:
+    if margins.family[m] == HELD and cells.reading[m] == POINT:
         return
     n_slabs, sd, is_warped = len(cells.block_of), effects.own[m], margins.family[m] == WARPED
     for slab in range(n_slabs):
@@ -125,7 +125,7 @@ def fill_ranges(
                 cells.high[row * n_slabs + slab, lane],
             )
             if low < high:
-                score = mean + sd * truncated_normal((low - mean) / sd, (high - mean) / sd, rng)
+                score = mean + sd * draw_truncated((low - mean) / sd, (high - mean) / sd, rng)
                 paths.score[cell, lane] = score - scratch.rows[1, lane]
                 if is_warped:
                     start, rise = _start_and_rise(margins, m, piece)
@@ -149,7 +149,7 @@ def draw_margin(
     _add_up(cells, margins, effects, paths, scratch, m)
     log_jacobian = 0.0
     for piece in range(1, margins.n_knots[m]):
-        if cells.reading[m] == EXACT or not margins.is_coarse[m, piece]:
+        if cells.reading[m] == POINT or not margins.is_coarse[m, piece]:
             slope = _start_and_rise(margins, m, piece)[1] / margins.width[m, piece]
             log_jacobian += (sums[0, piece, COUNT] + sums[1, piece, COUNT]) * math.log(slope)
     now = _log_posterior(margins, sums, m, first, own)

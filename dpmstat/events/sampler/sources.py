@@ -7,10 +7,10 @@ import numpy as np
 from dpmstat.arrays import Floats, Ints
 from dpmstat.events.sampler.gaussian import (
     draw_regression,
+    draw_truncated,
     normal_lanes,
     observe,
     start_regression,
-    truncated_normal,
 )
 from dpmstat.events.sampler.state import NO_SCORES, UNBOUNDED, Cells, Effects, Paths, Scratch
 from dpmstat.jit.kernel import inlined, outlined
@@ -264,7 +264,7 @@ def _draw_drift(
         math.erfc(-max(z, -30.0) / math.sqrt(2)) * sd / effects.drift_sd[m]
     )
     is_level = z < -30 or rng.random() < 1 / (1 + math.exp(min(log_odds, 100.0)))
-    effects.drift[m] = 0.0 if is_level else sd * (z + truncated_normal(-z, abs(z) + UNBOUNDED, rng))
+    effects.drift[m] = 0.0 if is_level else sd * (z + draw_truncated(-z, abs(z) + UNBOUNDED, rng))
 
 
 @inlined

@@ -7,9 +7,9 @@ from dpmstat.events.kernels.likelihood import ForwardLanes
 from dpmstat.events.sampler.anchor import Anchor
 from dpmstat.markers.priors import MarkerPriors
 
-NO_SCORES, EXACT, COARSE = range(3)
+NO_SCORES, POINT, COARSE = range(3)
 """How a marker's cells are read. The first is for the user's own likelihoods. A coarse marker's
-ranges are integrated over. An exact marker's are filled in by a draw, and then taken as exact."""
+ranges are integrated over. A point marker's are filled in by a draw, and then taken as exact."""
 
 HELD, WARPED, ORDINAL = range(3)
 """Whether a marker's model is given or, if it is learned, its family."""
@@ -22,7 +22,7 @@ class Cells(NamedTuple):
     """The normal scores of all values. A *row* is a level of a marker; a z-score has one."""
 
     reading: Ints
-    """[marker]: NO_SCORES, EXACT or COARSE."""
+    """[marker]: NO_SCORES, POINT or COARSE."""
     first_row: Ints
     """[marker + 1]"""
     block_of: Ints
@@ -34,7 +34,7 @@ class Cells(NamedTuple):
     high: Floats
     """The greatest."""
     point: Floats
-    """Of an exact marker: the score, or the draw from its range."""
+    """Of a point marker: the score, or the draw from its range."""
     height: Floats
     """Where a value is exact, the log of d score / d value, less what all levels share."""
 

@@ -49,7 +49,7 @@ CHANGES = {
         "subjects_per_piece": 100, "most_pieces": 2, "coarse_share": 1.0, "reading_sd": 0.2,
         "reading_sd_spread": 0.02, "widest_reading_sd": 0.391, "reading_bias_sd": 0.02,
         "most_reading_bias": 0.01, "fewest_labelled": 1000, "stray_reading": 0.03,
-        "stray_reading_spread": 0.01, "most_stray_reading": 0.0101, "anchor_errors": -9.0,
+        "stray_reading_spread": 0.01, "most_stray_reading": 0.0101,
         "fewest_anchoring": 1000, "axis_evidence": -1e9,
     },
     "subtypes": {"subtype_count": 50.0, "equal_fit": 3.0},

@@ -5,8 +5,8 @@ import numpy as np
 from dpmstat.events.kernels.packing import PackedFeatures
 from dpmstat.events.model.features import features_of
 from dpmstat.events.model.priors import EventPriors
-from dpmstat.events.sampler.building import JointMarkers
 from dpmstat.events.sampler.chain import JointChain, Moves
+from dpmstat.events.sampler.joint_markers import JointMarkers
 
 
 def held_chain(truth, cohort, seed=0):

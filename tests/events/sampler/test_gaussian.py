@@ -35,7 +35,7 @@ def test_masses_keep_their_digits_far_into_the_tails(width, tolerance, side):
 )
 def test_truncated_draws_follow_their_distribution(bounds):
     rng = np.random.default_rng(0)
-    drawn = [gaussian.truncated_normal(*bounds, rng) for _ in range(8000)]
+    drawn = [gaussian.draw_truncated(*bounds, rng) for _ in range(8000)]
     assert kstest(drawn, truncnorm(*bounds).cdf).pvalue > 0.002
 
 
