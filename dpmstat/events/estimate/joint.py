@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,9 +11,15 @@ from dpmstat.arrays import Ints
 from dpmstat.data.cohort import Cohort
 from dpmstat.events.estimate import linking, reporting, search, set_up
 from dpmstat.events.estimate.averaging import JointModel, further_stays
+from dpmstat.events.estimate.clusters import clustered_orders
 from dpmstat.events.estimate.diagnostics import DISAGREEMENT
 from dpmstat.events.estimate.estimator import SMALLER_SHARE, Estimator, EventEstimate
-from dpmstat.events.estimate.joint_chains import WARM_UP, JointSampler, diagnostics_of
+from dpmstat.events.estimate.joint_chains import (
+    WARM_UP,
+    JointSampler,
+    diagnostics_of,
+    relabelled_run,
+)
 from dpmstat.events.estimate.mcmc import N_CHAINS, PosteriorSamples
 from dpmstat.events.estimate.order_summaries import consensus, relabelled
 from dpmstat.events.estimate.search import SearchResult
@@ -42,6 +49,18 @@ class _Sampled:
     """Where ties are allowed, the fit before they were."""
     halves: list[ChainRun]
     """Where the chains disagree, runs on halves of the cohort."""
+    from_clusters: int | None
+    """Which of the chains began at clusters of the visits, if that one is left."""
+
+    @property
+    def disagree(self) -> bool:
+        return len(self.runs) > 1 and diagnostics_of(self.runs)["r_hat"] > DISAGREEMENT
+
+    def numbered_like(self, reference: Parameters) -> Self:
+        runs, halves = (
+            [relabelled_run(run, reference) for run in each] for each in (self.runs, self.halves)
+        )
+        return replace(self, runs=runs, halves=halves)
 
     @cached_property
     def pooled(self) -> ChainRun:
@@ -51,6 +70,18 @@ class _Sampled:
         )
         step = max(whole // (halves or whole), 1)
         return ChainRun.joined([*(run.thinned(step) for run in self.runs), *self.halves])
+
+
+class _Reported(NamedTuple):
+    """The estimates at one order for each subtype."""
+
+    model: JointModel
+    run: ChainRun
+    """The sweeps at those orders."""
+    source: ChainRun
+    """The sweeps whose consensus they are, over which predictions average."""
+    sampled: _Sampled
+    """With the subtypes numbered as in `model`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +97,15 @@ class JointEstimator(Estimator):
         if options.position is not None:
             yield self._finish(*self._at_fixed_orders(sampler, options.position), None, {})
             return
-        for found, sampled in self._sampled(sampler, options.n_samples):
-            model, run = self._reported(sampler, sampled)
+        for found, chains in self._sampled(sampler, options.n_samples):
+            model, run, source, sampled = self._reported(sampler, chains)
             diagnostics = dict[str, float](
                 n_starts=found.n_starts, starts_at_best=found.starts_at_best
             )
             if options.n_samples == 0:
                 yield self._finish(model, run, None, diagnostics, sampled.serial)
                 continue
-            run, samples = sampled.pooled, _samples(sampled)
+            run, samples = sampled.pooled, _samples(sampled, source)
             mixing = {
                 "n_samples": samples.n_samples,
                 "half_samples": len(sampled.halves),
@@ -86,7 +117,7 @@ class JointEstimator(Estimator):
         sampler = JointSampler(self.problem, self.markers, SeededPool(seed))
         if self.options.position is None:
             *_, (_, sampled) = self._sampled(sampler, 0)
-            return relabelled(self._reported(sampler, sampled)[0].parameters, fit)
+            return relabelled(self._reported(sampler, sampled).model.parameters, fit)
         if fit.transitions is None:
             return fit
         return relabelled(self._at_fixed_orders(sampler, self.options.position)[0].parameters, fit)
@@ -115,13 +146,13 @@ class JointEstimator(Estimator):
         for found in search.search(
             unlinked, self.first_model, options.n_subtypes, options.n_starts, sampler.pool
         ):
-            chains = sampler.warmed_up(
-                self._first_chains(sampler, found, smaller, n_warmed), n_kept
-            )
+            first, clustered = self._first_chains(sampler, found, smaller, n_warmed)
+            chains = sampler.warmed_up(first, n_kept)
+            from_clusters = chains.index(clustered) if clustered in chains else None
             start, serial = chains[0].draw.parameters, None
             moves = sampler.moves(start, options.ties)
             if options.ties:
-                serial = sampler.settled(chains[:1], [], start.position)[0]
+                serial = sampler.settled(chains[:1], [], start.position, None)[0]
                 sampler.run(chains, WARM_UP, 1, moves)
             if n_samples is None:
                 most = sampler.budget(chains[0], moves)
@@ -132,16 +163,17 @@ class JointEstimator(Estimator):
             halves, smaller = [], chains[0]
             if n_samples is None and diagnostics_of(runs)["r_hat"] > DISAGREEMENT:
                 halves = sampler.half_samples(chains, moves, max(most // 8, WARM_UP))
-            yield found, _Sampled(chains, runs, moves, serial, halves)
+            yield found, _Sampled(chains, runs, moves, serial, halves, from_clusters)
 
     def _first_chains(
         self, sampler: JointSampler, found: SearchResult, smaller: JointChain | None, count: int
-    ) -> list[JointChain]:
+    ) -> tuple[list[JointChain], JointChain | None]:
         """From the search's best fits. With one subtype, also from the best backwards, which
         correlated markers often fit as well, and from random orders. With several, also from each
-        subtype of the `smaller` fit split in two, in a timeline a fast and a slow one."""
+        subtype of the `smaller` fit split in two, in a timeline a fast and a slow one; and from
+        clusters of the visits, whose chain is returned by itself too."""
         best, layout, rng = found.parameters, self.problem.layout, sampler.pool.rng()
-        starts, split = [best, *found.rivals], []
+        starts, split, clustered = [best, *found.rivals], [], None
         if smaller is None:
             others = (
                 reversed_order(layout, best.position[0]),
@@ -156,8 +188,13 @@ class JointEstimator(Estimator):
                 split[-1].move_to(
                     linking.split_by_pace(one, c) if self.problem.timed else one.with_twin(c)
                 )
+            if (
+                orders := clustered_orders(self.problem.features, best.n_subtypes, rng)
+            ) is not None:
+                clustered = sampler.chain_at(self._linked(best.restarted_at(orders)))
+                split.append(clustered)
         fresh = [starts[i % len(starts)] for i in range(max(count - len(split), 1))]
-        return [sampler.chain_at(self._linked(start)) for start in fresh] + split
+        return [sampler.chain_at(self._linked(start)) for start in fresh] + split, clustered
 
     def _linked(self, start: Parameters) -> Parameters:
         if not self.problem.timed:
@@ -172,10 +209,21 @@ class JointEstimator(Estimator):
             start, transitions=transitions.with_prior_length(transitions.typical_sojourn)
         )
 
-    def _reported(self, sampler: JointSampler, sampled: _Sampled) -> tuple[JointModel, ChainRun]:
-        orders = sampled.pooled.record.position
-        position = consensus(self.problem.layout, orders, self.problem.priors)
-        return sampler.settled(sampled.chains, sampled.runs, position)
+    def _reported(self, sampler: JointSampler, sampled: _Sampled) -> _Reported:
+        """At the consensus. Chains that disagree on several subtypes may divide the subjects in
+        different ways, and a blend of those fits nobody. So each chain's own consensus is tried
+        too, and that of the chain from clusters, which varies least with the seed, is preferred."""
+        sources, preferred = [sampled.pooled], None
+        if sampled.chains[0].draw.parameters.n_subtypes > 1 and sampled.disagree:
+            own = [relabelled_run(run, run.draws[-1].parameters) for run in sampled.runs]
+            sources, preferred = [*own, *sources], sampled.from_clusters
+        layout, priors = self.problem.layout, self.problem.priors
+        orders = [consensus(layout, run.record.position, priors) for run in sources]
+        at = sampler.likeliest(sampled.chains, sources, orders, preferred)
+        if sources[at] is not sampled.pooled:
+            sampled = sampled.numbered_like(sources[at].draws[-1].parameters)
+        model, run = sampler.settled(sampled.chains, sampled.runs, orders[at], sources[at])
+        return _Reported(model, run, sources[at], sampled)
 
     def _log_likelihood(self, model: JointModel) -> float:
         """Under the pooled weights, as `score` has it."""
@@ -224,9 +272,9 @@ class JointEstimator(Estimator):
         )
 
 
-def _samples(sampled: _Sampled) -> PosteriorSamples:
+def _samples(sampled: _Sampled, source: ChainRun) -> PosteriorSamples:
     runs = sampled.runs
-    draws = [draw.parameters for draw in sampled.pooled.draws]
+    draws = [draw.parameters for draw in source.draws]
     kept = np.linspace(0, len(draws) - 1, min(len(draws), _KEPT_DRAWS)).astype(int)
     trace = np.array([run.record.log_likelihood for run in runs])
     return PosteriorSamples(

@@ -46,6 +46,8 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 150, 8000
 _CLEARLY_WORSE = 3.0
 """In standard errors of the difference in log-likelihood, by its spread over subjects (Vuong 1989).
 Another cohort might prefer a mode that is worse by less, however many nats that is."""
+_ABOUT_AS_GOOD = 2.0
+"""The same, for the mode that is reported."""
 _SWAP_ROUNDS, _MOST_SWAPS = 4, 80
 """Of the climb in a timeline of z-scores: passes over the order, and orders scored."""
 _BRIEF_RUN, _FINAL_RUN = 24, 200
@@ -114,8 +116,7 @@ class JointSampler:
         first = chains[0].work.current.position
         may_differ_in_pace = self.problem.timed and len(first) > 1
         if may_differ_in_pace or any((c.work.current.position != first).any() for c in chains):
-            runs = self.pool.map(lambda c, rng: c.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng), chains)
-            chains = [chains[i] for i in self._rivals(runs)]
+            chains = [chains[i] for i in self._rivals(self._brief_runs(chains))]
         copies = islice(cycle(chains), max(n_kept - len(chains), 0))
         return chains[:n_kept] + [each.copy() for each in copies]
 
@@ -143,13 +144,13 @@ class JointSampler:
         self.pool.map(lambda c, rng: c.run(1, WARM_UP // 2, Moves(0, 0), rng), copies)
         return copies
 
-    def _rivals(self, runs: Sequence[ChainRun]) -> list[int]:
+    def _rivals(self, runs: Sequence[ChainRun], errors: float = _CLEARLY_WORSE) -> list[int]:
         """Which of these runs at fixed orders are not clearly worse than the best, that first."""
         scores = np.array([self._log_likelihoods(self.mean_of(run)) for run in runs])
         scores = scores[:, np.isfinite(scores).all(axis=0)]
         ranked = np.argsort(-scores.sum(axis=1), kind="stable")
         losses = scores[ranked[0]] - scores
-        is_rival = losses.sum(axis=1) <= _CLEARLY_WORSE * np.sqrt((losses**2).sum(axis=1))
+        is_rival = losses.sum(axis=1) <= errors * np.sqrt((losses**2).sum(axis=1))
         return [int(i) for i in ranked if is_rival[i]]
 
     def _log_likelihoods(self, model: JointModel) -> Floats:
@@ -177,7 +178,7 @@ class JointSampler:
         for n_sweeps, is_look in _turns(most, until_converged):
             n_draws = min(_DRAWS_PER_TURN, n_sweeps) if step == 1 else 1
             for own, run in zip(runs, self.run(chains, n_sweeps, n_draws, moves), strict=True):
-                own.append((_relabelled_run(run, reference) if relabel else run).thinned(step))
+                own.append((relabelled_run(run, reference) if relabel else run).thinned(step))
             if is_look and has_converged(diagnostics_of([ChainRun.joined(own) for own in runs])):
                 break
         return [ChainRun.joined(own) for own in runs]
@@ -194,14 +195,37 @@ class JointSampler:
         halves = [half for chain in chains for half in chain.halves(self.pool.rng())]
         self.pool.begin("Sampling halves of the cohort", 2 * n_sweeps * len(halves))
         self.run(halves, n_sweeps, 1, replace(moves, learns_count=False))
-        return [_relabelled_run(run, reference) for run in self.run(halves, n_sweeps, 4, moves)]
+        return [relabelled_run(run, reference) for run in self.run(halves, n_sweeps, 4, moves)]
+
+    def likeliest(
+        self,
+        chains: Sequence[JointChain],
+        runs: Sequence[ChainRun],
+        orders: Sequence[Ints],
+        preferred: int | None,
+    ) -> int:
+        """Which run's orders fit best in a brief run; or `preferred`, if it fits about as well."""
+        if all(np.array_equal(position, orders[0]) for position in orders):
+            return len(orders) - 1
+        moved = [_moved(chains, position, run) for position, run in zip(orders, runs, strict=True)]
+        self._brief_runs(moved)  # to settle
+        rivals = self._rivals(self._brief_runs(moved), _ABOUT_AS_GOOD)
+        return preferred if preferred in rivals else rivals[0]
+
+    def _brief_runs(self, chains: Sequence[JointChain]) -> list[ChainRun]:
+        return self.pool.map(lambda c, rng: c.run(_BRIEF_RUN // 2, 2, Moves(0, 0), rng), chains)
 
     def settled(
-        self, chains: Sequence[JointChain], runs: Sequence[ChainRun], position: Ints
+        self,
+        chains: Sequence[JointChain],
+        runs: Sequence[ChainRun],
+        position: Ints,
+        source: ChainRun | None,
     ) -> tuple[JointModel, ChainRun]:
         """The posterior means at these orders, and the sweeps that they are from.
 
         Those are the sweeps of `runs` that have them, and if too few, more by the nearest chain.
+        The subtypes are numbered as in `source`, or without it as in the first chain.
         """
         own = [run.at(position) for run in runs]
         if self.problem.timed and len(position) > 1:  # modes that differ in pace have no mean
@@ -209,15 +233,21 @@ class JointSampler:
             own = own and [own[i] for i in self._rivals(own)]
         missing = _FINAL_RUN - sum(len(run.record.position) for run in own)
         if missing > 0 or sum(len(run.draws) for run in own) < _DRAWS_PER_TURN:
-            reference = runs[0].draws[-1].parameters if runs else chains[0].draw.parameters
-            ends = [relabelled(chain.draw.parameters, reference) for chain in chains]
-            at = nearest(ends, position)
-            chain, rng = chains[at].copy(), self.pool.rng()
-            chain.move_to(ends[at].carried_to(position))
+            chain, rng = _moved(chains, position, source), self.pool.rng()
             chain.run(1, WARM_UP // 2, Moves(0, 0), rng)
             own.append(chain.run(_FINAL_RUN // 8, 8, Moves(0, 0), rng))
         run = ChainRun.joined(own)
         return self.mean_of(run), run
+
+
+def _moved(chains: Sequence[JointChain], position: Ints, source: ChainRun | None) -> JointChain:
+    """A copy of the chain nearest to these orders, at them."""
+    reference = (source.draws[-1] if source else chains[0].draw).parameters
+    ends = [relabelled(chain.draw.parameters, reference) for chain in chains]
+    at = nearest(ends, position)
+    chain = chains[at].copy()
+    chain.move_to(ends[at].carried_to(position))
+    return chain
 
 
 def _turns(most: int, looks: bool) -> Iterator[tuple[int, bool]]:
@@ -230,7 +260,7 @@ def _turns(most: int, looks: bool) -> Iterator[tuple[int, bool]]:
         due = int(due * _GROWTH) if done == due else due
 
 
-def _relabelled_run(run: ChainRun, reference: Parameters) -> ChainRun:
+def relabelled_run(run: ChainRun, reference: Parameters) -> ChainRun:
     """With label switching undone: the subtypes of every sweep numbered as those of `reference`."""
     if reference.n_subtypes == 1:
         return run

@@ -78,15 +78,16 @@ def layout_of(markers: tuple[Marker, ...]) -> EventLayout:
 
 def random_order(layout: EventLayout, rng: np.random.Generator) -> Ints:
     """A serial order, drawn uniformly from those that keep each marker's levels rising."""
-    return _levels_rising(layout, rng.permutation(layout.n_events) + 1)
+    return levels_rising(layout, rng.permutation(layout.n_events) + 1)
 
 
 def reversed_order(layout: EventLayout, position: Ints) -> Ints:
     """A serial order backwards, but for each marker's own levels."""
-    return _levels_rising(layout, len(position) + 1 - position)
+    return levels_rising(layout, len(position) + 1 - position)
 
 
-def _levels_rising(layout: EventLayout, position: Ints) -> Ints:
+def levels_rising(layout: EventLayout, position: Ints) -> Ints:
+    """A serial order with each marker's positions given to its levels in turn."""
     return position[np.lexsort((position, layout.marker))]
 
 
