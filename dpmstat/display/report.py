@@ -9,12 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from dpmstat.atomic import REPORT, replacing
 from dpmstat.display import html, plots
 from dpmstat.display.family import family_of
-from dpmstat.display.summary import Summary
+from dpmstat.display.summary import Section, Summary
+from dpmstat.errors import DataError
 from dpmstat.version import __version__
 
 if TYPE_CHECKING:
@@ -40,6 +41,23 @@ class Picture:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Supplement:
+    """What an analysis of a model adds to each part of the model's report."""
+
+    finding: str
+    section: Section
+    pictures: Sequence[Picture]
+    methods: str
+
+
+@runtime_checkable
+class Validated(Protocol):
+    """The result of `validate`, which is defined in a layer above this one."""
+
+    def _supplement(self, fit: Fit) -> Supplement: ...
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """What a page says. All text is plain."""
 
@@ -59,6 +77,15 @@ class Report:
         with replacing(path, REPORT) as stream:
             stream.write(page.encode())
 
+    def supplemented(self, added: Supplement) -> Report:
+        return replace(
+            self,
+            summary=replace(self.summary, sections=[*self.summary.sections, added.section]),
+            findings=[*self.findings, added.finding],
+            pictures=[*self.pictures, *added.pictures],
+            methods=f"{self.methods} {added.methods}",
+        )
+
     def _software(self) -> dict[str, str]:
         libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
         return {
@@ -68,14 +95,24 @@ class Report:
         }
 
 
-def write(fit: Fit, path: str | PathLike[str], *, code: str = "", **inputs: Any) -> None:
+def write(
+    fit: Fit,
+    path: str | PathLike[str],
+    *,
+    code: str = "",
+    validation: Validated | None = None,
+    **inputs: Any,
+) -> None:
     """The report of a fitted model, with every plot that `inputs` suffice for: aggregates only.
 
     `code` replaces the Python call that reproduces the fit, for a user of another language.
     """
+    if not isinstance(validation, Validated | None):
+        raise DataError("validation= takes the result of validate(model, data).")
+    added = None if validation is None else validation._supplement(fit)
     family = family_of(fit)
     methods, references = family.methods(fit)
-    Report(
+    report = Report(
         summary=_with_staging(fit, family.summarise(fit), inputs),
         findings=family.findings(fit),
         pictures=[
@@ -87,7 +124,8 @@ def write(fit: Fit, path: str | PathLike[str], *, code: str = "", **inputs: Any)
         settings={"random_state": fit.settings.get("random_state")},
         code=code or _code(fit),
         made_by=fit.version,
-    ).write(path)
+    )
+    (report.supplemented(added) if added else report).write(path)
 
 
 def _code(fit: Fit) -> str:

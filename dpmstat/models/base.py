@@ -28,6 +28,7 @@ from dpmstat.version import __version__
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from dpmstat.display.report import Validated
     from dpmstat.display.summary import Summary
 
 Formula: TypeAlias = str | list[str]
@@ -347,7 +348,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
 
         return plots.table(self._result, kind, **self._inputs(kind, data, **options))
 
-    def report(self, path: Path, data: Table = None) -> None:
+    def report(self, path: Path, data: Table = None, *, validation: "Validated | None" = None) -> None:
         """Write one HTML page with the findings, figures, checks and a methods paragraph.
 
         The page needs no network, and shows no cell of under five subjects.
@@ -358,6 +359,8 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
             The file to write. An existing file is replaced only if it is of the same kind.
         data : table, optional
             Visits to stage and plot too, as aggregates.
+        validation : Validation, optional
+            What `validate` found for this model, to show with its plots.
 
         Examples
         --------
@@ -368,7 +371,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         """
         from dpmstat.display import report
 
-        report.write(self._result, path, **self._inputs("report", data))
+        report.write(self._result, path, validation=validation, **self._inputs("report", data))
 
     def save(self, path: Path) -> None:
         """Write the model file, which `load` opens and which holds no subject's row.
