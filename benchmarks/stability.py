@@ -22,6 +22,7 @@ from sklearn.model_selection import StratifiedKFold
 import dpmstat as dpm
 from benchmarks import cohorts, study
 from benchmarks.cohorts import LABELS, VISITS, Real
+from dpmstat.validation.forecasts import changes
 
 COHORTS: dict[str, Callable[[Path], Real]] = {
     "CSF": lambda folder: cohorts.csf(),
@@ -132,62 +133,6 @@ def held_out(options: study.Options, seed: int, method: str, **case: Any) -> stu
     return {"score": pd.concat(scores).mean(), **aucs}
 
 
-def level_means(marker_model: Any, values: np.ndarray) -> np.ndarray:
-    """[level]: the mean under a fitted marker model, within the range of `values`."""
-    if marker_model.kind == "ordinal":
-        grid = np.arange(marker_model.log_likelihood(np.zeros(1)).shape[0], dtype=float)
-    else:
-        grid = np.linspace(np.nanmin(values), np.nanmax(values), 2001)
-    density = np.exp(marker_model.log_likelihood(grid))
-    return density @ grid / density.sum(axis=1)
-
-
-def drifted_means(marker_model: Any, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """[shift]: how much worse an abnormal marker is on average, with its scores raised by that."""
-    sign = marker_model.warp.sign
-    grid = np.linspace(np.nanmin(sign * values), np.nanmax(sign * values), 2001)
-    scores = marker_model.score_range(sign * grid)[1][1, :-1]
-    means = np.diff(stats.norm.cdf(scores - shifts[:, None]), prepend=0, append=1) @ grid
-    return means - means[0]
-
-
-def changes(
-    model: Any, data: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series, pd.Series]:
-    """Observed and implied change toward worse, from first visit to last, by subject and marker;
-    then each marker's SD and each subject's follow-up. A marker needs a value at both visits."""
-    fit = model.result_
-    cohort = fit.design.apply(data)
-    cohort = cohort.select(np.diff(cohort.starts) > 1)
-    first, last = cohort.starts[:-1], cohort.starts[1:] - 1
-    follow_up = cohort.time[last] - cohort.time[first]
-    horizons = np.linspace(1e-9, follow_up.max(), 101)
-    forecast = model.forecast(data.iloc[cohort.rows[first]], horizons)
-    chance = forecast.pivot(index=["event", "subject"], columns="horizon", values="probability")
-
-    def gained(event: str) -> np.ndarray:
-        curves = zip(follow_up, chance.loc[event].loc[cohort.subjects].to_numpy(), strict=True)
-        return np.array([np.interp(time, horizons, curve) - curve[0] for time, curve in curves])
-
-    observed, implied, sd = {}, {}, {}
-    each = zip(fit.design.markers, fit.marker_models, cohort.values, strict=True)
-    for m, (marker, fitted, values) in enumerate(each):
-        sign = 1 if marker.levels else marker.sign  # Levels already count from the best.
-        steps = sign * np.diff(level_means(fitted, values))
-        observed[marker.name] = sign * (values[last] - values[first])
-        implied[marker.name] = steps @ np.array([gained(event) for event in marker.events])
-        if fit.noise is not None and fit.noise.drift[m]:
-            by_then = chance.loc[marker.events[0]].loc[cohort.subjects].to_numpy()
-            rise = drifted_means(fitted, values, fit.noise.drift[m] * horizons)
-            since = follow_up[:, None] - horizons
-            implied[marker.name] += (
-                np.diff(by_then, prepend=0) * np.interp(since, horizons, rise)
-            ).sum(axis=1)
-        sd[marker.name] = np.nanstd(values)
-    seen = pd.DataFrame(observed)
-    return seen, pd.DataFrame(implied).where(seen.notna()), pd.Series(sd), pd.Series(follow_up)
-
-
 def _compared(observed: pd.Series, implied: pd.Series, unit: str) -> study.Scores:
     low, high = stats.ttest_1samp(observed.dropna(), 0).confidence_interval()
     return {
@@ -200,11 +145,14 @@ def _compared(observed: pd.Series, implied: pd.Series, unit: str) -> study.Score
 
 def change(options: study.Options, seed: int, method: str, **case: Any) -> study.Scores:
     model, data = _unfitted(options, method, **case)
-    observed, implied, sd, follow_up = changes(model.set_params(random_state=seed).fit(data), data)
-    scores = _compared((observed / sd).mean(axis=1), (implied / sd).mean(axis=1), "SDs")
+    fit = model.set_params(random_state=seed).fit(data).result_
+    cohort = fit.design.apply(data)
+    found, names = changes(fit, cohort, cohort), [marker.name for marker in fit.design.markers]
+    implied, observed = (pd.DataFrame(side, columns=names) for side in found.values)
+    scores = _compared(*((side / found.sd).mean(axis=1) for side in (observed, implied)), "SDs")
     if set(cohorts.ADAS_TOTAL) <= set(observed):
         totals = (table[cohorts.ADAS_TOTAL].sum(axis=1) for table in (observed, implied))
-        scores |= _compared(*(total / follow_up.mean() for total in totals), "points a year")
+        scores |= _compared(*(total / found.follow_up.mean() for total in totals), "points a year")
     return {"duration": model.events_["time"].max(), **scores}
 
 

@@ -1,4 +1,4 @@
-"""`dpmstat choose-subtypes`, `prognosis` and `consistency`: checks of a model against data."""
+"""`dpmstat validate`, `choose-subtypes`, `prognosis` and `consistency`: checks against data."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -140,6 +140,30 @@ def prognosis(
     with resuming.cluster():
         found = dpm.prognosis(models, table, ends, **options | vars(running))
     delivery.deliver(found)
+
+
+def validate(
+    model: ModelFile,
+    data: TableFile,
+    delivery: Delivery,
+    reading: ReadOptions,
+    running: Running,
+    resuming: Resuming,
+    folds: Folds = 3,
+    report: Annotated[
+        Path | None, _result("Write the model's HTML report, with these checks, here.")
+    ] = None,
+) -> None:
+    """Check a model on held-out subjects: its order, subtypes, stages and forecasts."""
+    outputs = {"table": delivery.out, "figure": delivery.plot, "report": report}
+    output.check_outputs([model, data], **outputs)
+    fitted, table = dpm.load(model).set_params(**vars(running)), reading.read(data)
+    with resuming.cluster():
+        checked = dpm.validate(fitted, table, folds, checkpoint=resuming.checkpoint)
+    delivery.deliver(checked)
+    if report:
+        fitted.report(report, table, validation=checked)
+        output.wrote(report)
 
 
 def consistency(

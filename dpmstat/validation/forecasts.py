@@ -95,7 +95,9 @@ def check_change(folds: Sequence[Changes]) -> Check:
     implied, observed = (subjects[c] / subjects["time"].mean() for c in ("implied", "observed"))
     margin = stats.t.isf(LEVEL / 2, len(subjects) - 1) * stats.sem(implied - observed)
     rate = observed.mean()
-    return Check("change", implied.mean(), rate, rate - margin, rate + margin, len(subjects))
+    check = Check("change", implied.mean(), rate, rate - margin, rate + margin, len(subjects))
+    note = "The follow-up shows so little change that half of the observed rate would pass too."
+    return check.weak_if(margin > abs(rate) / 2, note)
 
 
 def _mean(by_marker: Floats) -> pd.Series:

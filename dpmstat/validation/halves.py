@@ -23,6 +23,8 @@ from dpmstat.validation.verdicts import LEVEL, Check
 
 _PAIRS = 500
 """Of draws, from each half."""
+_LITTLE_AGREEMENT = 0.5
+"""Below this tau, the halves disagree on over a quarter of the pairs of events."""
 
 
 @stored_as("ValidationHalf")
@@ -40,7 +42,7 @@ class Half(NamedTuple):
 def why_not_halves(model: Model, design: Design) -> str | None:
     if getattr(model, "order", None) is not None:
         return "order= fixes the order, so the halves cannot differ."
-    if sum(marker.n_events for marker in design.markers) < 2 or len(design.markers) < 2:
+    if len(design.markers) < 2:
         return "One marker has no order to agree on."
     return None
 
@@ -67,7 +69,9 @@ def check_halves(halves: Sequence[Half], n_subjects: int) -> Check:
         return Check.not_run("halves", reason)
     promised = np.concatenate([half.promised for half in halves]).round(9)
     least = float(np.quantile(promised, LEVEL, method="lower"))
-    return Check("halves", round(agreement, 9), promised.mean(), least, subjects=n_subjects)
+    check = Check("halves", round(agreement, 9), promised.mean(), least, subjects=n_subjects)
+    note = "The halves agree little, as their wide intervals foretold: the order is uncertain."
+    return check.weak_if(agreement < _LITTLE_AGREEMENT, note)
 
 
 def _promised_agreement(model: Model, rng: np.random.Generator) -> Floats:

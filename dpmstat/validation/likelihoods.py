@@ -21,13 +21,11 @@ from dpmstat.models.base import Model
 from dpmstat.models.curves import GPPM, DPMoSt
 from dpmstat.models.events import EBM, SuStaIn
 from dpmstat.models.folds import fit_fold
+from dpmstat.models.support import TIE
 from dpmstat.resampling.gains import CLEAR, gain
 from dpmstat.validation.verdicts import FEWEST_SUBJECTS, LEVEL, Check
 
 _MUST_WIN = ("likelihood", "direction", "fewer subtypes")
-_NEGLIGIBLE = 1.0
-"""A difference of less in the summed log-likelihood is never clear. Two models that are all but
-one differ by next to nothing, but with a standard error that is smaller still."""
 
 
 def rivals_of(model: Model, design: Design, is_timed: bool) -> dict[str, str | None]:
@@ -110,7 +108,9 @@ def gains_over(
     def against_count(count: int) -> tuple[Floats, Floats] | None:
         if count > len(fits.by_count):
             return None
-        return fits.by_count[n - 1]._held_out(held_out), fits.by_count[count - 1]._held_out(held_out)
+        return fits.by_count[n - 1]._held_out(held_out), fits.by_count[count - 1]._held_out(
+            held_out
+        )
 
     def against_reversal() -> tuple[Floats, Floats] | None:
         followed = cohort.select(np.diff(cohort.starts) > 1)
@@ -152,7 +152,9 @@ def without_time(training: Cohort, cohort: Cohort) -> Floats:
     for learned, values in zip(training.values, cohort.values, strict=True):
         variance, (n, _, scatter) = np.nanvar(learned), _by_subject(learned, training)
         n_repeats = np.maximum(n - 1, 0).sum()
-        within = np.clip(scatter.sum() / n_repeats if n_repeats else np.inf, variance / 1e4, variance)
+        within = np.clip(
+            scatter.sum() / n_repeats if n_repeats else np.inf, variance / 1e4, variance
+        )
         n, mean, scatter = _by_subject(values - np.nanmean(learned), cohort)
         of_mean = within + n * (variance - within)
         total -= (
@@ -189,8 +191,8 @@ def check_gain(name: str, gains: Floats) -> Check:
     largest = np.abs(gains[np.isfinite(gains)]).max(initial=1)
     found = gain(gains.clip(-largest, largest), np.zeros(len(gains)))
     errors = stats.t.isf(LEVEL, len(gains) - 1) if name == "order" else CLEAR
-    clear = max(errors * found.standard_error, _NEGLIGIBLE / len(gains))
-    is_tie = name == "order" and abs(found.mean) < clear
-    note = "The order fits no clearly better than none." if is_tie else ""
+    clear = max(errors * found.standard_error, TIE / len(gains))
     least = clear if name in _MUST_WIN else -clear
-    return Check(name, found.mean, 0.0, least, subjects=len(gains), note=note)
+    check = Check(name, found.mean, 0.0, least, subjects=len(gains))
+    note = "The order fits no clearly better than none, so this cohort does not establish it."
+    return check.weak_if(name == "order" and found.mean < clear, note)

@@ -60,7 +60,10 @@ class _OnTimeline(Predictive):
         self.fit = fit
         parts = staging.stage(fit.marker_models, fit.parameters, self.first, noise=fit.noise)
         start = np.concatenate([part.probability for part in parts], axis=1)[:, cohort.subject_of]
-        transitions, size = fit.parameters.required_transitions, _MOST_NUMBERS // start.shape[2] ** 2
+        transitions, size = (
+            fit.parameters.required_transitions,
+            _MOST_NUMBERS // start.shape[2] ** 2,
+        )
         runs = np.array_split(np.arange(cohort.n_visits), cohort.n_visits // max(size, 1) + 1)
         carried = (
             np.einsum("cvk,cvkl->cvl", start[:, run], transitions.matrices(self.elapsed[run]))
@@ -131,7 +134,9 @@ class _OnCurves(Predictive):
         place = np.interp(self.elapsed, horizons, np.arange(_HORIZONS))
         low = np.minimum(place.astype(int), _HORIZONS - 2)
         before, after = (moments[:, cohort.subject_of, :, step] for step in (low, low + 1))
-        self.mean, self.sd = (before + (place - low)[:, None, None] * (after - before)).swapaxes(0, 1)
+        self.mean, self.sd = (before + (place - low)[:, None, None] * (after - before)).swapaxes(
+            0, 1
+        )
         """[visit, marker]"""
 
     def beyond(self, marker: int, grid: Floats) -> Floats:

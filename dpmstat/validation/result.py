@@ -51,6 +51,7 @@ class Validation(Findings):
         - `passed`: whether the estimate is from `least` to `most`. It is missing if the check
           could not be run.
         - `subjects`: how many it rests on.
+        - `weak`: whether it passed only because the cohort says little.
         - `note`: why it was not run, or what else a reader needs.
     calibration : pandas.DataFrame
         For a model with time, a row an `event`: the net share of `subjects` who passed its
@@ -154,7 +155,7 @@ class Validation(Findings):
         >>> model = dpm.EBM(sim.formula, **sim.roles, method="classic", n_samples=400, n_jobs=1)
         >>> checked = dpm.validate(model, sim.data, folds=2)
         >>> checked.plot_data()["question"][0]
-        'Do two halves find one order?'
+        'Do two halves agree as promised?'
         """
         if kind not in self._kinds:
             kinds = listing(map(repr, self._kinds)) or "none, since no check could be run"
@@ -219,7 +220,10 @@ class Validation(Findings):
             facts["Halves' subtypes"] = f"adjusted Rand index {self.subtype_agreement:.2f}"
         shown = table[["check", "estimate", "reference"]].assign(
             passes=list(map(_range, table["least"], table["most"])),
-            result=table["passed"].map({True: "passed", False: "FAILED"}).fillna("not run"),
+            result=table["passed"]
+            .map({True: "passed", False: "FAILED"})
+            .fillna("not run")
+            .mask(table["weak"], "weak pass"),
             question=[CHECKS[check].question for check in table["check"]],
         )
         notes = [
@@ -234,17 +238,20 @@ class Validation(Findings):
         return {check: CHECKS[check].measure for check in self.table["check"]}
 
     def _result(self) -> str:
-        if self.passed:
-            return f"All {len(self.table)} checks passed"
-        n_passed = int(self.table["passed"].sum())
-        parts = [f"{n_passed} of {count(len(self.table), 'check')} passed"]
-        for names, what in ((self.failed, "failed"), (self.not_run, "not run")):
-            parts += [f"{what}: {', '.join(names)}"] if names else []
-        return "; ".join(parts)
+        how_many = "All" if self.passed else f"{self.table['passed'].sum()} of"
+        named = {
+            "failed": self.failed,
+            "not run": self.not_run,
+            "weak evidence": tuple(self.table["check"][self.table["weak"]]),
+        }
+        parts = (f"{what}: {', '.join(names)}" for what, names in named.items() if names)
+        return "; ".join([f"{how_many} {count(len(self.table), 'check')} passed", *parts])
 
     def _failure(self, check: str) -> str:
         row = self.table.set_index("check").loc[check]
-        change, times = ("less", "long") if row["estimate"] < row["reference"] else ("more", "short")
+        change, times = (
+            ("less", "long") if row["estimate"] < row["reference"] else ("more", "short")
+        )
         events = listing(self.calibration["event"][~self.calibration["passed"].astype(bool)])
         return CHECKS[check].failure.format(change=change, times=times, events=events)
 

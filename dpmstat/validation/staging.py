@@ -59,7 +59,9 @@ def check_staging(folds: Sequence[Rankings]) -> Check:
     groups, note = [cases, controls], ""
     if min(cases.shape[1], controls.shape[1]) < FEWEST_SUBJECTS:
         groups = [followed]
-        note = "For want of cases and controls, each subject's last visit was set against the first."
+        note = (
+            "For want of cases and controls, each subject's last visit was set against the first."
+        )
         if followed.shape[1] < FEWEST_SUBJECTS:
             reason = (
                 f"Nothing says who is sicker: it takes {FEWEST_SUBJECTS} cases and as many "

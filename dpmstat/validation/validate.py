@@ -185,7 +185,9 @@ def _judge(
     checks = []
     for name, reason in likelihoods.rivals_of(model, design, _is_timed(model)).items():
         gains = np.concatenate([fold.gains.get(name, []) for fold in folds])
-        checks.append(Check.not_run(name, reason) if reason else likelihoods.check_gain(name, gains))
+        checks.append(
+            Check.not_run(name, reason) if reason else likelihoods.check_gain(name, gains)
+        )
     if _gives_stages(model):
         checks.append(staging.check_staging([fold.rankings for fold in folds if fold.rankings]))
     changes = [fold.changes for fold in folds if fold.changes]

@@ -1,7 +1,7 @@
 """One check, and the range of estimates that pass it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -29,6 +29,8 @@ class Check:
     least: float = -np.inf
     most: float = np.inf
     subjects: int = 0
+    weak: bool = False
+    """Whether it passed only because the cohort says little. The note then says so."""
     note: str = ""
 
     @classmethod
@@ -38,6 +40,9 @@ class Check:
     @classmethod
     def too_few(cls, name: str, who: str = "subjects could be held out") -> Self:
         return cls.not_run(name, f"Fewer than {FEWEST_SUBJECTS} {who}.")
+
+    def weak_if(self, says_little: bool, note: str) -> Self:
+        return replace(self, weak=True, note=note) if self.passed and says_little else self
 
     @property
     def passed(self) -> bool | None:

@@ -20,12 +20,12 @@ CHECKS = {
         "The model cannot be fitted to this cohort, so no other check was run.",
     ),
     "halves": CheckWords(
-        "Do two halves find one order?",
+        "Do two halves agree as promised?",
         "Kendall's tau between the orders of disjoint halves of the subjects, against the tau that "
         "their own intervals promise.",
         "Two halves of the cohort disagree on the order by more than their intervals allow, so "
-        "those are too narrow. Report the intervals of bootstrap(), and only the parts of the order "
-        "that they settle.",
+        "those are too narrow. Report the intervals of bootstrap(), and only the parts of the "
+        "order that they settle.",
     ),
     "likelihood": CheckWords(
         "Do the markers share a course?",
@@ -36,18 +36,18 @@ CHECKS = {
         "add subjects, or markers that change with the disease.",
     ),
     "order": CheckWords(
-        "Is the order as good as none?",
+        "Is the order no worse than none?",
         f"{_GAIN} of a refit with no order, in which all markers turn abnormal together.",
-        "New subjects are explained better if all markers turn abnormal together: the cohort looks "
-        "like the well and the ill, with few between. Fit with simultaneous=True, or add subjects "
-        "in the middle of the disease.",
+        "New subjects are explained better if all markers turn abnormal together: the cohort may "
+        "be just the well and the ill, with few between. Fit with simultaneous=True, or add "
+        "subjects in the middle of the disease.",
     ),
     "more subtypes": CheckWords(
         "Are there enough subtypes?",
         f"{_GAIN} with one more subtype.",
-        "One more subtype explains new subjects clearly better, so this fit may blend courses that "
-        "differ. A marker that the model describes badly can do the same, so this alone does not "
-        "show a subtype: run choose_subtypes() with SuStaIn, TEBM or DPMoSt.",
+        "One more subtype explains new subjects clearly better, so either this fit blends courses "
+        "that differ, or it describes some markers badly. This alone does not show a subtype: run "
+        "choose_subtypes() with SuStaIn, TEBM or DPMoSt, which tells the two apart.",
     ),
     "fewer subtypes": CheckWords(
         "Is the last subtype needed?",
@@ -56,7 +56,7 @@ CHECKS = {
         "subtypes: run choose_subtypes(), and fit the number that it gives.",
     ),
     "staging": CheckWords(
-        "Does the stage match the mean z-score?",
+        "Is the stage as good as mean z?",
         "The held-out AUC of the stage for cases against controls, from one visit each, against "
         "that of the mean z-score of the markers.",
         "The plain mean of the markers' z-scores tells who is sicker clearly better than the stage "
@@ -67,7 +67,8 @@ CHECKS = {
         "Do subjects move along the course?",
         f"{_GAIN} with the subject's visits in reverse. It must be clearly above 0.",
         "Subjects' visits fit about as well backwards as forwards, so nothing supports the times. "
-        "Check the column of times. If it is right, the follow-up is too short: fit EBM or SuStaIn.",
+        "Check the column of times. If it is right, the follow-up is too short: fit EBM or "
+        "SuStaIn.",
     ),
     "change": CheckWords(
         "Is the pace right?",
@@ -88,7 +89,7 @@ CHECKS = {
 
 METHODS = (
     "The model was validated by refitting it, data preparation included, to two disjoint halves of "
-    "the subjects and in {folds}-fold cross-validation by subject. Checks for a clear fault shared a "
-    "5% chance of a false alarm (Bonferroni). Comparisons with a simpler account, and between "
+    "the subjects and in {folds}-fold cross-validation by subject. Checks for a clear fault shared "
+    "a 5% chance of a false alarm (Bonferroni). Comparisons with a simpler account, and between "
     "numbers of subtypes, asked for a gain of two standard errors in held-out log-likelihood."
 )

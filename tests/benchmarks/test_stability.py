@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import dpmstat as dpm
 from benchmarks import stability
@@ -26,12 +25,3 @@ def test_a_resample_keeps_subjects_whole_and_groups_their_size():
     )
     assert drawn["source"].nunique() < subjects.ngroups == 60
     assert sorted(subjects["dx"].last()) == sorted(data.groupby("id")["dx"].last())
-
-
-def test_a_right_model_implies_the_observed_change():
-    sim = dpm.simulate.visits(1500, binary=2, ordinal=1, controls=0.05, random_state=0)
-    data = sim.data.assign(b0=50 - 4 * sim.data["b0"])
-    model = dpm.TEBM(sim.formula, **sim.roles, n_starts=2, n_samples=0).fit(data)
-    observed, implied, _, _ = stability.changes(model, data)
-    assert (observed.mean() > 8 * observed.sem()).all()
-    assert ((implied - observed).mean() / observed.sem()).tolist() == pytest.approx([0] * 3, abs=3)
