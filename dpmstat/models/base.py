@@ -353,7 +353,9 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
 
         return plots.table(self._result, kind, **self._inputs(kind, data, **options))
 
-    def report(self, path: Path, data: Table = None, *, validation: "Validated | None" = None) -> None:
+    def report(
+        self, path: Path, data: Table = None, *, validation: "Validated | None" = None
+    ) -> None:
         """Write one HTML page with the findings, figures, checks and a methods paragraph.
 
         The page needs no network, and shows no cell of under five subjects.
