@@ -51,7 +51,7 @@ def changes(fit: Fit, training: Cohort, cohort: Cohort) -> Changes | None:
         return None
     predictive, markers = predictive_of(fit, cohort), fit.design.markers
     values, sd = np.full((2, cohort.n_subjects, len(markers)), np.nan), np.ones(len(markers))
-    crossings = {}
+    crossings: dict[str, Floats] = {}
     for m, marker in enumerate(markers):
         if marker.kind == "likelihood" or len(grid := _grid(marker, training.values[m])) < 2:
             continue

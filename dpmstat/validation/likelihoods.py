@@ -169,7 +169,7 @@ def without_time(training: Cohort, cohort: Cohort) -> Floats:
 def _by_subject(values: Floats, cohort: Cohort) -> tuple[Floats, Floats, Floats]:
     """[subject]: the count, mean, and sum of squares about the mean."""
     own = pd.Series(values).groupby(cohort.subject_of)
-    n = own.count().to_numpy(float)
+    n = np.asarray(own.count(), float)
     return n, own.mean().fillna(0).to_numpy(), n * own.var(ddof=0).fillna(0).to_numpy()
 
 

@@ -51,5 +51,5 @@ class Check:
 
 def table_of(checks: Sequence[Check]) -> pd.DataFrame:
     table = pd.DataFrame(map(vars, checks)).rename(columns={"name": "check"})
-    table.insert(3, "passed", pd.array([check.passed for check in checks], "boolean"))
+    table.insert(3, "passed", pd.Series([check.passed for check in checks], dtype="boolean"))
     return table
