@@ -68,6 +68,7 @@ features <- function(n) {
     forecast = cpu(forecast(timeline, sim$data, 1:2)),
     ebm.bootstrap = cpu(bootstrap(order, sim$data, 10)),
     tebm.bootstrap = cpu(bootstrap(timeline, sim$data, 10)),
+    validate = cpu(validate(timeline, sim$data)),
     choose_subtypes = cpu(choose_subtypes(subtypes, sim$data, 3, 3)),
     files(timeline, sim$data), outcomes(order, sim$data), trials(order, sim$data)
   )

@@ -117,6 +117,7 @@ def functions(n: int, seed: int) -> Features:
     for kind, model in models.items():
         yield from uses(model, curves.data if kind in (dpm.GPPM, dpm.DPMoSt) else sim.data)
     yield "`choose_subtypes`", partial(dpm.choose_subtypes, models[dpm.SuStaIn], sim.data, 3, 3)
+    yield "`validate`", partial(dpm.validate, models[dpm.TEBM], sim.data)
     yield from displays(models[dpm.TEBM], sim.data)
     yield from displays(models[dpm.DPMoSt], curves.data)
     yield from outcomes(models[dpm.EBM], sim.data)
@@ -142,6 +143,7 @@ def shell(n: int, seed: int) -> Features:
         "plot": "m.dpm positions --out plot.png",
         "report": "m.dpm --data c.csv --out report.html",
         "choose-subtypes": f"{model} --max-subtypes 2 --folds 3",
+        "validate": "m.dpm c.csv --n-jobs 1",
         "consistency": "m.dpm c.csv",
         "prognosis": "c.csv --model m.dpm --event AD --horizon 2 --n-jobs 1",
         "power": f"c.csv --subject id {trial}",

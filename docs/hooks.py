@@ -17,6 +17,7 @@ OUTSIDE_DOCS = ["CONTRIBUTING.md", "CHANGELOG.md", "vignettes/*.md", "vignettes/
 HEADINGS = {
     "models": "Models",
     "selection": "Number of subtypes",
+    "validation": "Checking a model",
     "outcomes": "Outcomes",
     "trials": "Trials",
     "data": "Tables",

@@ -36,4 +36,5 @@ from .trials.pilot.events import EventPilot as EventPilot
 from .trials.pilot.events import fit_event_pilot as fit_event_pilot
 from .trials.pilot.fitted import fit_pilot as fit_pilot
 from .trials.pilot.linear import Pilot as Pilot
+from .validation.validate import validate as validate
 from .version import __version__ as __version__

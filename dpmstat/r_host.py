@@ -116,10 +116,11 @@ def _fit(_: None, model: str, data: Any = None, **settings: Any) -> Model:
     return estimator if data is None else estimator.fit(data)
 
 
-def _report(model: Model, path: str, code: str, data: Any = None) -> None:
+def _report(model: Model, path: str, code: str, data: Any = None, validation: Any = None) -> None:
     from dpmstat.display import report
 
-    report.write(model._result, path, code=code, **model._inputs("report", data))
+    inputs = model._inputs("report", data)
+    report.write(model._result, path, code=code, validation=validation, **inputs)
 
 
 _EXTRAS: dict[str, Callable[..., Any]] = {

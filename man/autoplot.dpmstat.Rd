@@ -39,6 +39,7 @@ The first that applies is the default. \code{"missingness"}, \code{"risk"} and \
 \item \code{\link[=gppm]{gppm()}}, \code{\link[=dpmost]{dpmost()}}: \code{"trajectories"}, \code{"timeline"}, \code{"splits"}, \code{"forecast"}.
 \item \code{\link[=prognosis]{prognosis()}}: \code{"roc"}, \code{"estimates"}. \code{\link[=conversion_age]{conversion_age()}}, \code{\link[=time_to_event]{time_to_event()}}: \code{"predictions"},
 \code{"estimates"}.
+\item \code{\link[=validate]{validate()}}: \code{"checks"}, \code{"calibration"}.
 \item \code{\link[=enrich]{enrich()}}: \code{"power"}, \code{"participants"}.
 }
 

@@ -4,7 +4,7 @@
 \alias{choose_subtypes}
 \title{Choose the number of subtypes}
 \usage{
-choose_subtypes(model, data, max_subtypes = 4, folds = 5, checkpoint = NULL)
+choose_subtypes(model, data, max_subtypes = 4, folds = 4, checkpoint = NULL)
 }
 \arguments{
 \item{model}{From \code{\link[=sustain]{sustain()}}, \code{\link[=tebm]{tebm()}} or \code{\link[=dpmost]{dpmost()}}, fitted or not. Its seed and cores apply.}
@@ -19,11 +19,13 @@ choose_subtypes(model, data, max_subtypes = 4, folds = 5, checkpoint = NULL)
 from where it stopped. That needs the same seed.}
 }
 \value{
-A list with \code{best}, a count, and \code{table}, the criteria for each count.
+A list with \code{best}, a count, and \code{table}, the criteria for each count. Its
+\code{order_agreement} and \code{assignment_agreement} compare two disjoint halves of the subjects.
 }
 \description{
-Compares 1 to \code{max_subtypes} subtypes on held-out subjects, and chooses the smallest count within
-one standard error of the best.
+Compares 1 to \code{max_subtypes} subtypes on held-out subjects, and chooses the smallest count that
+no other beats by two standard errors. A choice of several is tried again with the markers
+described flexibly, since a subtype can make up for markers that fit badly.
 }
 \examples{
 simulated <- simulate_cohort(200, zscore = 3, levels = 2, subtypes = 2)

@@ -10,7 +10,7 @@ write_model(model, path)
 
 read_model(path)
 
-report(x, path, data = NULL)
+report(x, path, data = NULL, validation = NULL)
 }
 \arguments{
 \item{model}{A fitted model.}
@@ -20,6 +20,8 @@ report(x, path, data = NULL)
 \item{x}{A fitted model, or the result of \code{\link[=design_trial]{design_trial()}} or \code{\link[=enrich]{enrich()}}.}
 
 \item{data}{For a model's report: a data frame, whose subjects are staged too.}
+
+\item{validation}{For a model's report: what \code{\link[=validate]{validate()}} found for it.}
 }
 \value{
 \code{read_model()} returns the model. The others return \code{path}, invisibly.

@@ -9,6 +9,7 @@
 #' @param x A fitted model, or the result of [design_trial()] or [enrich()].
 #' @param path The file.
 #' @param data For a model's report: a data frame, whose subjects are staged too.
+#' @param validation For a model's report: what [validate()] found for it.
 #' @return `read_model()` returns the model. The others return `path`, invisibly.
 #' @examples
 #' csf <- load_csf()
@@ -32,7 +33,7 @@ read_model <- function(path) {
 
 #' @rdname write_model
 #' @export
-report <- function(x, path, data = NULL) {
+report <- function(x, path, data = NULL, validation = NULL) {
   if (inherits(x, "dpmstat_model")) {
     engine("model_report", given(code = reproducing_code(x), .except = "x"), on = x)
   } else {

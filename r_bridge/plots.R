@@ -13,6 +13,7 @@
 #' * [gppm()], [dpmost()]: `"trajectories"`, `"timeline"`, `"splits"`, `"forecast"`.
 #' * [prognosis()]: `"roc"`, `"estimates"`. [conversion_age()], [time_to_event()]: `"predictions"`,
 #'   `"estimates"`.
+#' * [validate()]: `"checks"`, `"calibration"`.
 #' * [enrich()]: `"power"`, `"participants"`.
 #'
 #' Other results have one plot each.
@@ -72,6 +73,7 @@ drawings_of <- function(x) {
     ),
     comparison = list(roc = draw_roc, predictions = draw_predictions, estimates = draw_estimates),
     subtype_choice = list(draw_choice),
+    validation = list(checks = draw_checks, calibration = draw_event_calibration),
     cox_model = list(draw_hazards),
     kaplan_meier = list(function(table) draw_survival(table, x)),
     consistency = list(draw_consistency),

@@ -41,6 +41,7 @@ app = _group(
     use.report,
     trials.power,
     trials.enrich,
+    validate.validate,
     validate.choose_subtypes,
     validate.consistency,
     validate.prognosis,
