@@ -1,0 +1,1 @@
+"""Whether groups of subjects follow one course."""
