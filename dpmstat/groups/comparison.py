@@ -194,7 +194,7 @@ class GroupComparison(Findings):
     def _verdict(self) -> list[str]:
         tests = self.tests.set_index("aspect")["p_adjusted"]
         if self.p_value > ALPHA:
-            tested = listing(_ASPECTS[aspect] for aspect in tests.index)
+            tested = ", or in ".join(_ASPECTS[aspect] for aspect in tests.index)
             return [
                 f"No difference was found in {tested}. That does not show that there is none: "
                 "small groups, or events close together, can hide one."
@@ -237,11 +237,12 @@ class GroupComparison(Findings):
         if self.p_value_controls <= ALPHA:
             markers = self.levels["marker"][self.levels["p_adjusted"] <= ALPHA]
             where = f", in {listing(markers)}" if len(markers) else ""
-            allowed = "The test allows for that, but the" if self.free_levels else "The"
+            allowed = ", as the test has allowed" if self.free_levels else ""
             doubts.append(
                 f"The groups' controls already differ{where} (p = "
-                f"{_p_text(self.p_value_controls)}). {allowed} groups' orders below take it for "
-                f"disease. Unless it is, add {self.by} to the formula's covariates."
+                f"{_p_text(self.p_value_controls)}). That may be early disease, as the orders "
+                f"below take it to be. If the markers just read differently{allowed}, add "
+                f"{self.by} to the formula's covariates."
             )
         if self.p_value <= ALPHA and not self.p_value_free_levels <= ALPHA:
             p = self.p_value_free_levels

@@ -68,7 +68,7 @@ def _changes(at: CurveParameters, lattice: Lattice, curves: Floats) -> Floats:
 def _gradients(
     at: CurveParameters, lattice: Lattice, tables: Tables, visits: CurveVisits, prior: Floats
 ) -> Iterator[Score]:
-    """Each subject's, under prior[subject, subtype, entry]. That by the log-prior is the posterior."""
+    """Each subject's, under prior[subject, subtype, entry]. Its `log_prior` is the posterior."""
     log_prior = np.log(np.maximum(prior, np.finfo(float).tiny))
     for subject, own in enumerate(log_prior):
         run = slice(*visits.starts[subject : subject + 2])

@@ -115,6 +115,8 @@ def course_tests(
     chosen = tests[free_levels]
     for name in (name for name in ("order", "size") if name in chosen):
         chosen[name] = _forward_selection(chosen[name], aspects[free_levels][name], run)
+    if levels is not None:
+        levels = _forward_selection(levels, among_controls, run)
     return CourseTests(chosen, free_levels, _overall(tests[True]), levels)
 
 

@@ -25,7 +25,7 @@ _COLUMNS = [f"{name}{end}" for name in ("position", "time") for end in ("", "_lo
 _AXIS = np.linspace(-1, 3, 2001)
 """Where curves are tabulated, to be moved along."""
 _MOVE_SD = 0.2
-"""Of the Gaussian prior on a curve's move along the axis. Those on other changes have an SD of 1."""
+"""Of the Gaussian prior on a curve's move along the axis. Other changes have an SD of 1."""
 
 
 def own_course(model: Model, cohort: Cohort, members: Bools) -> pd.DataFrame:
@@ -51,7 +51,7 @@ def own_course(model: Model, cohort: Cohort, members: Bools) -> pd.DataFrame:
 
 
 def _event_orders(model: EventModel, cohort: Cohort) -> pd.DataFrame:
-    """One order is refitted for each subtype, to the controls and the subjects most likely in it."""
+    """Each subtype's order is refitted to the controls and the subjects most likely in it."""
     twin = clone(model).set_params(markers=model.markers_, order=None)
     if "n_subtypes" in twin.get_params(deep=False):
         twin.set_params(n_subtypes=1)

@@ -21,7 +21,7 @@ from dpmstat.results.curves import CurveFit
 from dpmstat.serialise.digest import digest
 
 _STRATUM, _MOST_STRATA = 30, 5
-"""Each diagnosis is cut by severity into strata of at least so many subjects, and at most so many."""
+"""The fewest subjects in a band of severity, and the most bands in one diagnosis."""
 _UNEXPLAINED = 0.5
 """Coverage must leave this share of a group's variance, if it is to be held equal."""
 _RARE = 10
