@@ -90,6 +90,8 @@ def outcomes(model: Any, data: pd.DataFrame) -> Features:
     yield "`stage_correlation`", partial(dpm.stage_correlation, scores, "outcome")
     yield "`progressors`", partial(dpm.progressors, "outcome", data, scores, **visits)
     yield "`consistency`", partial(dpm.consistency, model, data)
+    halves = data.assign(half=data["id"] % 2)
+    yield "`compare_groups`", partial(dpm.compare_groups, model, halves, "half")
 
 
 def trials(model: Any, data: pd.DataFrame) -> Features:

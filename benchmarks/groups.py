@@ -1,8 +1,8 @@
 """How often `compare_groups` rejects "one course serves all groups" at the 5% level.
 
-events, timelines, curves: cohorts with a known truth. Where they have one course, each is split
-into groups many times. real: splits of real cohorts that ignore the course. Without --data, only
-the cohorts that come with the package are used.
+events, nuisances, which, timelines, curves: cohorts with a known truth. Where they have one course,
+each is split into groups many times. real: splits of real cohorts that ignore the course. examples:
+their real groups. timing: CPU seconds. Without --data, only the package's own cohorts are used.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +16,7 @@ from scipy.stats import zscore
 
 import dpmstat as dpm
 from benchmarks import cohorts, realistic, study
+from benchmarks.clock import timed
 from dpmstat.groups.hypotheses import course_tests
 from dpmstat.groups.pooled import PooledCourse
 
@@ -255,6 +256,46 @@ def real_part(options: study.Options) -> None:
     )
 
 
+def examples_part(options: study.Options) -> None:
+    """Real groups in real cohorts."""
+    csf, pbc, quiet = cohorts.csf(), cohorts.pbc(), study.quiet(options)
+    carrier = dpm.datasets.load_csf()["Genotype"].str.contains("4")
+    timeline = dpm.TEBM(pbc.formula, **cohorts.VISITS, **quiet).fit(pbc.visits)
+    cases = {
+        "CSF": (
+            dpm.EBM(csf.formula, **cohorts.LABELS, **quiet),
+            csf.single.assign(apoe=carrier),
+            ["apoe"],
+        ),
+        "PBC": (timeline, pbc.visits, ["trt", "sex"]),
+    }
+    if options.data:
+        ixi = cohorts.ixi(options.data / "ixi_thickness.csv")
+        cases["IXI"] = dpm.EBM(ixi.formula, **cohorts.LABELS, **quiet), ixi.single, ["sex"]
+    for name, (model, data, columns) in cases.items():
+        for by in columns:
+            found = dpm.compare_groups(model, data, by)
+            print(name, found, f"With free levels, p = {found.p_value_free_levels}\n", sep="\n")
+
+
+def timing_part(options: study.Options) -> None:
+    """Of a fitted model. The time includes each group's own fit."""
+    rows, quiet = [], study.quiet(options)
+    for n, markers in ((300, 8), (10_000, 12), (1_000, 100)):
+        sim = dpm.simulate.cohort(n, binary=markers, missing=0.05, random_state=0)
+        rows.append((dpm.EBM(sim.formula, **sim.roles, **quiet), sim.data, n, markers))
+    data, formula, *_ = realistic.lasting(0, 2_000, 12)
+    rows.append((dpm.TEBM(formula, **realistic.TIMED, **quiet), data, 2_000, 12))
+    curves = dpm.GPPM("m0 + m1 + m2 + m3", **realistic.TIMED, n_starts=2, n_jobs=1)
+    rows.append((curves, sigmoids(0, n=2_000), 2_000, 4))
+    table = []
+    for model, data, n, markers in rows:
+        fit = timed(model.fit, data)[1].cpu
+        cost = timed(dpm.compare_groups, model, data.assign(half=data["id"] % 2), "half")[1].cpu
+        table.append((type(model).__name__, n, markers, fit, cost))
+    study.show(pd.DataFrame(table, columns=["model", "subjects", "markers", "fit", "comparison"]))
+
+
 PARTS = {
     "events": events_part,
     "nuisances": nuisances_part,
@@ -262,6 +303,8 @@ PARTS = {
     "timelines": timelines_part,
     "curves": curves_part,
     "real": real_part,
+    "examples": examples_part,
+    "timing": timing_part,
 }
 
 if __name__ == "__main__":

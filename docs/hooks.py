@@ -17,6 +17,7 @@ OUTSIDE_DOCS = ["CONTRIBUTING.md", "CHANGELOG.md", "vignettes/*.md", "vignettes/
 HEADINGS = {
     "models": "Models",
     "selection": "Number of subtypes",
+    "groups": "Comparing groups",
     "outcomes": "Outcomes",
     "trials": "Trials",
     "data": "Tables",

@@ -6,6 +6,7 @@ from .data.prepare.averaging import average_repeats as average_repeats
 from .data.visits.reshape import to_visits as to_visits
 from .errors import DataError as DataError
 from .errors import FormulaError as FormulaError
+from .groups.compare import compare_groups as compare_groups
 from .models.curves import GPPM as GPPM
 from .models.curves import DPMoSt as DPMoSt
 from .models.events import EBM as EBM

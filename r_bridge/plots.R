@@ -13,6 +13,7 @@
 #' * [gppm()], [dpmost()]: `"trajectories"`, `"timeline"`, `"splits"`, `"forecast"`.
 #' * [prognosis()]: `"roc"`, `"estimates"`. [conversion_age()], [time_to_event()]: `"predictions"`,
 #'   `"estimates"`.
+#' * [compare_groups()]: `"positions"` and, for a model with time, `"timeline"`.
 #' * [enrich()]: `"power"`, `"participants"`.
 #'
 #' Other results have one plot each.
@@ -72,6 +73,10 @@ drawings_of <- function(x) {
     ),
     comparison = list(roc = draw_roc, predictions = draw_predictions, estimates = draw_estimates),
     subtype_choice = list(draw_choice),
+    group_comparison = list(
+      positions = function(table) draw_group_orders(table, x$by),
+      timeline = function(table) draw_group_orders(table, x$by)
+    ),
     cox_model = list(draw_hazards),
     kaplan_meier = list(function(table) draw_survival(table, x)),
     consistency = list(draw_consistency),

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from dpmstat.cli import demo, fit, forecast, trials, use, validate
+from dpmstat.cli import compare, demo, fit, forecast, trials, use, validate
 from dpmstat.cli.groups import expanded
 from dpmstat.version import __version__
 
@@ -44,6 +44,7 @@ app = _group(
     validate.choose_subtypes,
     validate.consistency,
     validate.prognosis,
+    compare.compare_groups,
 )
 app.add_typer(
     _group(fit.ebm, fit.sustain, fit.tebm, fit.gppm, fit.dpmost),

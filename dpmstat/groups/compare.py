@@ -145,7 +145,9 @@ def _event_table(model: Model, own: dict[str, pd.DataFrame], tests: CourseTests)
     for label, course in own.items():
         table[f"position_{label}"] = course["position"]
     names = pd.Index(fit.events if isinstance(fit, EventFit) else fit.marker_table()["marker"])
-    item = (table["subtype"].to_numpy() - 1) * len(names) + names.get_indexer(table["event"])
+    item = (table["subtype"].to_numpy() - 1) * len(names) + names.get_indexer(
+        pd.Index(table["event"])
+    )
     untested = np.full((len(own), len(table)), np.nan)
     order = tests.aspects.get(
         "order", AspectTest(np.nan, np.nan, untested[0], untested[0], untested)
@@ -155,7 +157,7 @@ def _event_table(model: Model, own: dict[str, pd.DataFrame], tests: CourseTests)
     z, labels = order.z[:, item], np.array(list(own), object)
     for name, sign in (("earliest_in", 1), ("latest_in", -1)):
         extreme = labels[np.nan_to_num(sign * z, nan=-np.inf).argmax(axis=0)]
-        table[name] = pd.array(np.where(table["differs"], extreme, None), "string")
+        table[name] = pd.Series(extreme, table.index, "string").where(table["differs"])
     if size := tests.aspects.get("size"):
         table["size_p_adjusted"] = size.item_p_adjusted[item]
     return table
@@ -173,7 +175,7 @@ def _level_table(model: Model, tests: CourseTests) -> pd.DataFrame:
 
 def _group_table(groups: Grouping, pooled: PooledCourse, tests: CourseTests) -> pd.DataFrame:
     group, scores, sizes = groups.group, pooled.scores, np.bincount(groups.group)
-    table = pd.DataFrame({"group": pd.array(groups.labels, "string"), "subjects": sizes})
+    table = pd.DataFrame({"group": pd.Series(groups.labels, dtype="string"), "subjects": sizes})
     if pooled.is_control.any():
         table["controls"] = _shares(np.c_[pooled.is_control, ~pooled.is_control], group)[:, 0]
     table["severity"] = np.bincount(group, scores.severity) / sizes

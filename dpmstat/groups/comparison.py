@@ -234,6 +234,8 @@ class GroupComparison(Findings):
 
     def _doubts(self) -> list[str]:
         doubts = []
+        if "time" in self.orders and "pace" not in self.tests["aspect"].tolist():
+            doubts.append("Pace was not tested: that takes later visits in at least two groups.")
         if self.p_value_controls <= ALPHA:
             markers = self.levels["marker"][self.levels["p_adjusted"] <= ALPHA]
             where = f", in {listing(markers)}" if len(markers) else ""
@@ -273,8 +275,8 @@ class GroupComparison(Findings):
             "Each group's order is a fit of its own, with everyone's markers. Such orders differ "
             "by chance: go by p_adjusted."
         ]
-        if self.table["p_adjusted"].isna().any():
-            said.append("An event without a p value has too few subjects to compare.")
+        if self.table.filter(regex="^position_|^p_adjusted").isna().any(axis=None):
+            said.append("A dash means too few subjects, values or later visits to tell.")
         if self.tested_jointly:
             said.append(
                 "The tests rest on a joint fit, since under a classic one groups that differ only "

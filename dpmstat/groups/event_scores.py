@@ -111,7 +111,7 @@ def _residual_sums(
     """
     layout, noise, centres = fit.layout, fit.noise, _centres(fit, cells)
     order = np.zeros((2, features.n_visits, *fit.position.shape))
-    level = np.zeros((features.n_visits, layout.n_markers))
+    level: Floats = np.zeros((features.n_visits, layout.n_markers))
     for subtype, position in enumerate(fit.position):
         row, mean = stage_cells(layout, position)
         probability, windows = stages[subtype, :, : len(row)], _windows(layout, position)
@@ -121,7 +121,7 @@ def _residual_sums(
         )
         size = max(_MOST_RESIDUALS // row.size, 1)
         for own in (slice(low, low + size) for low in range(0, features.n_visits, size)):
-            residual = centres[own][:, row] - mean - drifted[own, None] * is_abnormal
+            residual: Floats = centres[own][:, row] - mean - drifted[own, None] * is_abnormal
             is_scored = cells.kind[own] != UNSCORED
             residual = residual.clip(-_FARTHEST, _FARTHEST) * is_scored[:, None]
             if noise is not None:
@@ -142,7 +142,7 @@ def _centres(fit: EventFit, cells: CellScores) -> Floats:
     n_rows = np.where(fit.layout.is_zscore, 1, fit.layout.n_levels)
     kind = np.repeat(cells.kind, n_rows, axis=1)
     low, high = (np.exp(norm.logpdf(end) - cells.log_mass) for end in (cells.low, cells.high))
-    return np.select([kind == EXACT, kind == RANGE], [cells.low, low - high])
+    return np.asarray(np.select([kind == EXACT, kind == RANGE], [cells.low, low - high]))
 
 
 def _windows(layout: EventLayout, position: Ints) -> Floats:

@@ -43,7 +43,7 @@ def own_course(model: Model, cohort: Cohort, members: Bools) -> pd.DataFrame:
         found = _curve_orders(fit, own)
     table = pooled[["subtype", "event"]].merge(found, how="left")
     table = table.reindex(columns=["subtype", "event", *pooled.columns.intersection(_COLUMNS)])
-    names = fit.marker_table()["marker"][~own.observed.any(axis=1)]
+    names = fit.marker_table()["marker"][~np.asarray(own.observed.any(axis=1))]
     table.loc[pooled["marker"].isin(names), table.columns[2:]] = np.nan
     return table.astype(
         {name: "Int64" if "position" in name else float for name in table.columns[2:]}
@@ -90,7 +90,8 @@ def _moves(fit: CurveFit, visits: CurveVisits) -> tuple[Floats, float]:
     lattice = Lattice(0, 2 if at.shifted else 1, len(at.entries))
     tables = at.tables(SHAPES[at.shape](lattice.nodes))
     curves = SHAPES[at.shape](_AXIS).values(at.coefficients).reshape(-1, len(_AXIS))
-    slopes, waves = np.gradient(curves, _AXIS, axis=1), WAVES[: len(at.waves), : len(at.entries)]
+    slopes = np.asarray(np.gradient(curves, _AXIS, axis=1))
+    waves = WAVES[: len(at.waves), : len(at.entries)]
     ends = np.cumsum([len(curves), at.n_subtypes, len(waves)])
 
     def unpacked(vector: Floats) -> tuple[Floats, CurveParameters]:
@@ -119,7 +120,7 @@ def _moves(fit: CurveFit, visits: CurveVisits) -> tuple[Floats, float]:
             waves @ surplus.sum(axis=0),
             np.full(len(at.pace), found.speed * now.speed * (1 - now.speed)),
         ]
-        return vector @ vector / 2 - found.value, vector - np.concatenate(gradient)
+        return float(vector @ vector) / 2 - found.value, vector - np.concatenate(gradient)
 
     start = np.zeros(ends[-1] + len(at.pace))
     move, best = unpacked(minimize(cost, start, jac=True, method="L-BFGS-B").x)

@@ -159,4 +159,4 @@ def _leverage(design: Design, table: pd.DataFrame, cohort: Cohort) -> Floats:
     at_entry = pd.DataFrame(covariates).groupby(cohort.subject_of).first().to_numpy()
     _, sizes, directions = np.linalg.svd(controls, full_matrices=False)
     is_estimable = sizes > 1e-10 * sizes.max(initial=0)
-    return np.nan_to_num(at_entry @ directions[is_estimable].T / sizes[is_estimable])
+    return np.asarray(np.nan_to_num(at_entry @ directions[is_estimable].T / sizes[is_estimable]))
