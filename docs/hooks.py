@@ -18,6 +18,7 @@ HEADINGS = {
     "models": "Models",
     "selection": "Number of subtypes",
     "validation": "Checking a model",
+    "groups": "Comparing groups",
     "outcomes": "Outcomes",
     "trials": "Trials",
     "data": "Tables",

@@ -14,6 +14,7 @@
 #' * [prognosis()]: `"roc"`, `"estimates"`. [conversion_age()], [time_to_event()]: `"predictions"`,
 #'   `"estimates"`.
 #' * [validate()]: `"checks"`, `"calibration"`.
+#' * [compare_groups()]: `"positions"` and, for a model with time, `"timeline"`.
 #' * [enrich()]: `"power"`, `"participants"`.
 #'
 #' Other results have one plot each.
@@ -74,6 +75,10 @@ drawings_of <- function(x) {
     comparison = list(roc = draw_roc, predictions = draw_predictions, estimates = draw_estimates),
     subtype_choice = list(draw_choice),
     validation = list(checks = draw_checks, calibration = draw_event_calibration),
+    group_comparison = list(
+      positions = function(table) draw_group_orders(table, x$by),
+      timeline = function(table) draw_group_orders(table, x$by)
+    ),
     cox_model = list(draw_hazards),
     kaplan_meier = list(function(table) draw_survival(table, x)),
     consistency = list(draw_consistency),
