@@ -16,8 +16,9 @@
 #' @param ... For `augment()`, the arguments of `predict()`.
 #' @return `predict()` gives a data frame with a row for each row of `newdata`: `stage`,
 #'   `stage_probability`, `expected_stage`, `subtype`, `subtype_probability` and `n_markers`, with
-#'   `disease_time` where the model has a clock. `augment()` gives a tibble of the data and those
-#'   columns, each name starting with a dot.
+#'   `disease_time` where the model has a clock. The last column, `typicality`, is the share of
+#'   training subjects whose markers fit the model worse; where it is low, distrust the rest.
+#'   `augment()` gives a tibble of the data and those columns, each name starting with a dot.
 #' @examples
 #' visits <- simulate_visits(80, binary = 3, controls = 0.5, random_state = 1)$data
 #' fit <- tebm(~ b0 + b1 + b2, visits, subject = "id", time = "years", n_starts = 2,
@@ -113,21 +114,18 @@ score_samples <- function(model, data, stage_weights = NULL) {
 #'
 #' `trajectories()` gives each subtype's curves with 95% bands, or a simulation's true curves.
 #' `time_shifts()` gives the shift that turns each subject's time into disease time.
-#' `subtype_table()` counts the subtypes of [dpmost()] against a clinical label.
 #'
 #' @inheritParams score
 #' @inheritParams predict.dpmstat_model
 #' @param model A fit of [gppm()] or [dpmost()]; for `trajectories()`, also the result of
 #'   [simulate_sigmoids()].
 #' @param times Disease times, by default across the cohort's span.
-#' @param label The name of a column of labels, by default the diagnosis.
 #' @return A data frame.
 #' @examples
 #' visits <- simulate_visits(60, binary = 3, controls = 0.5, random_state = 1)$data
 #' fit <- dpmost(~ b0 + b1 + b2, visits, subject = "id", time = "years", n_starts = 1)
 #' trajectories(fit, times = c(-1, 1))
 #' head(time_shifts(fit, visits))
-#' subtype_table(fit, visits, label = "dx")
 #' @export
 trajectories <- function(model, times = NULL) {
   method("trajectories", model, c("curve_model", "curve_simulation"), given(.except = "model"))
@@ -139,8 +137,23 @@ time_shifts <- function(model, data, accept_scale = FALSE) {
   method("time_shifts", model, "curve_model", given(.except = "model"))
 }
 
-#' @rdname trajectories
+#' Subtypes against a clinical label
+#'
+#' A subject has the last label given, and the subtype predicted at their last visit with a marker.
+#' In a model with time, that draws on all their visits.
+#'
+#' @inheritParams score
+#' @param model A fit of [sustain()], [tebm()] or [dpmost()].
+#' @param label The name of a column of labels, by default the diagnosis.
+#' @return A data frame with a row for each `label` and `subtype`: the number of `subjects`, and
+#'   their `share` of those with that label. `subtype` is `NA` for those who have none, as at
+#'   stage 0.
+#' @examples
+#' cohort <- simulate_cohort(200, binary = 4, subtypes = 2, random_state = 1)$data
+#' fit <- sustain(~ b0 + b1 + b2 + b3, cohort, n_subtypes = 2, n_starts = 2, n_samples = 0,
+#'                diagnosis = "dx", control = "CN", case = "AD")
+#' subtype_table(fit, cohort)
 #' @export
 subtype_table <- function(model, data, label = NULL) {
-  method("subtype_table", model, "dpmost", given(.except = "model"))
+  method("subtype_table", model, c("sustain", "tebm", "dpmost"), given(.except = "model"))
 }

@@ -107,7 +107,9 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         """
         design, cohort = self._prepare(X, warn=True)
         self._check_whole(design, cohort)
-        self.result_ = self._fit(design, cohort)
+        fit = self._fit(design, cohort)
+        with one_blas_thread():
+            self.result_ = fit.with_misfit(self._fitted_visits(cohort))
         return self
 
     def score_samples(self, X: Table) -> pd.Series:
@@ -394,6 +396,10 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
 
+    def _fitted_visits(self, cohort: Cohort) -> Cohort:
+        """The visits that the model is about."""
+        return cohort
+
     def _check_whole(self, design: Design, cohort: Cohort) -> None:
         """Refuse a cohort that cannot support the model. Its folds and resamples are not asked."""
 
@@ -485,6 +491,14 @@ def _labels(labels: Labels) -> tuple[str, ...]:
 def by_row(table: pd.DataFrame, cohort: Cohort, data: Table) -> pd.DataFrame:
     """Put a table with a row for each visit of `cohort` back in the order and index of `data`."""
     return table.iloc[np.argsort(cohort.rows)].set_axis(as_table(data).index)
+
+
+def with_typicality(table: pd.DataFrame, typicality: Floats, cohort: Cohort) -> pd.DataFrame:
+    """Add typicality[visit] as the last column. A copy of a visit, which adds no evidence and so
+    has none of its own, takes that visit's."""
+    is_copy = cohort.is_repeat & ~cohort.observed.any(axis=0)
+    original = np.maximum.accumulate(np.where(is_copy, 0, np.arange(cohort.n_visits)))
+    return table.assign(typicality=typicality[original])
 
 
 M = TypeVar("M", bound=Model)

@@ -23,7 +23,7 @@ from dpmstat.data.tables.frames import as_table
 from dpmstat.display.text import count
 from dpmstat.errors import warn_user
 from dpmstat.models import curve_checks, settings
-from dpmstat.models.base import Model, Table, by_row
+from dpmstat.models.base import Model, Table, by_row, with_typicality
 from dpmstat.models.curve_bootstrap import CurveRefitter
 from dpmstat.parallel.threads import SeededPool, raise_if_cancelled
 from dpmstat.results.curves import CurveFit
@@ -63,7 +63,8 @@ class CurveModel(Model):
         pandas.DataFrame
             A row for each row of `data`, with its index: `disease_time`, with its 95% interval and
             SD, `subtype` and its `subtype_probability`, and `n_markers`, the number of markers
-            used.
+            used. `typicality` is the share of training subjects whose markers fit the model worse;
+            where it is low, distrust the rest.
 
         Examples
         --------
@@ -73,8 +74,12 @@ class CurveModel(Model):
         >>> bool(model.predict(data)["disease_time"].notna().all())
         True
         """
-        cohort = self._cohort(data, accept_scale)
-        return by_row(self._result.prediction_table(cohort, retrospective), cohort, data)
+        cohort, fit = self._cohort(data, accept_scale), self._result
+        typicality = np.full(cohort.n_visits, np.nan)
+        if fit.misfit is not None:
+            typicality = fit.misfit.typicality(fit.residuals(cohort, retrospective))
+        table = with_typicality(fit.prediction_table(cohort, retrospective), typicality, cohort)
+        return by_row(table, cohort, data)
 
     def predict_proba(
         self, data: Table, *, retrospective: bool = False, accept_scale: bool = False

@@ -2,15 +2,10 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
 from dpmstat.curves.fitting import CurveFitter, Fitted
-from dpmstat.data.tables.columns import Columns
-from dpmstat.data.tables.frames import as_table
-from dpmstat.data.visits.arrangement import arrange_every_row
-from dpmstat.errors import DataError
-from dpmstat.models.base import Formula, Labels, Table
+from dpmstat.models.base import Formula, Labels
 from dpmstat.models.curve_base import CurveModel
+from dpmstat.models.subtype_table import SubtypeModel
 
 
 class GPPM(CurveModel):
@@ -98,7 +93,7 @@ class GPPM(CurveModel):
         self._store(locals())
 
 
-class DPMoSt(CurveModel):
+class DPMoSt(CurveModel, SubtypeModel):
     """Disease progression modelling and stratification: curves that split by subtype.
 
     Each marker follows a sigmoid of disease time, which is either shared or splits into one for
@@ -187,41 +182,6 @@ class DPMoSt(CurveModel):
         progress: bool | None = None,
     ) -> None:
         self._store(locals())
-
-    def subtype_table(self, data: Table, label: str | None = None) -> pd.DataFrame:
-        """Count subtypes against a clinical label, as in table 1 of Viani et al. (2024).
-
-        A subject has the last label given, and the subtype that all their visits suggest.
-
-        Parameters
-        ----------
-        data : table
-            A pandas, polars or Arrow table with one row a visit.
-        label : str, optional
-            The column of labels, by default the diagnosis.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each `label` and `subtype`: the number of `subjects`, and their `share` of
-            those with that label.
-
-        Examples
-        --------
-        >>> import dpmstat as dpm
-        >>> data = dpm.simulate.sigmoids(40, markers=2, n_visits=4, random_state=0).data
-        >>> model = dpm.DPMoSt("m0 + m1", subject="id", time="years", n_starts=1).fit(data)
-        >>> table = model.subtype_table(data.assign(site=data["id"] % 2), label="site")
-        >>> int(table["subjects"].sum())
-        40
-        """
-        column = label or self.diagnosis
-        if column is None:
-            raise DataError("subtype_table() needs label=, the column of clinical labels.")
-        cohort = self._cohort(data)
-        visits = arrange_every_row(as_table(data), self._result.design.roles, ())
-        labels = Columns.of(visits.table).series(column)
-        return self._result.subtype_table(cohort, labels)
 
     def _fits(self, fitter: CurveFitter, n_subtypes: int) -> Iterator[Fitted]:
         return (fitter.two_level if self.method == "classic" else fitter.joint)(n_subtypes)

@@ -19,7 +19,7 @@ from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.order_argument import read_orders
 from dpmstat.events.predict import staging
 from dpmstat.models import settings
-from dpmstat.models.base import Model, Table, by_row
+from dpmstat.models.base import Model, Table, by_row, with_typicality
 from dpmstat.models.event_bootstrap import EventRefitter
 from dpmstat.parallel.threads import SeededPool, one_blas_thread
 from dpmstat.results.events import EventFit
@@ -107,7 +107,8 @@ class EventModel(Model):
         pandas.DataFrame
             A row for each row of `data`, with its index: `stage` and its `stage_probability`,
             `expected_stage`, `subtype` and its `subtype_probability`, and `n_markers`, the number
-            of markers used. A row without markers has no stage.
+            of markers used. A row without markers has no stage. `typicality` is the share of
+            training subjects whose markers fit the model worse; where it is low, distrust the rest.
 
         Examples
         --------
@@ -117,8 +118,7 @@ class EventModel(Model):
         >>> bool(model.predict(sim.data)["stage"].between(0, 3).all())
         True
         """
-        cohort = self._cohort(data, accept_scale)
-        return self._predictions(data, cohort, self._staged(cohort, stage_weights))
+        return self._predictions(data, self._cohort(data, accept_scale), stage_weights)
 
     def predict_proba(
         self, data: Table, *, stage_weights: ArrayLike | None = None, accept_scale: bool = False
@@ -213,7 +213,6 @@ class EventModel(Model):
         return float(self.score_samples(X, stage_weights=stage_weights).mean())
 
     def _fitted_visits(self, cohort: Cohort) -> Cohort:
-        """The visits that the model is about."""
         return cohort.baseline(self._preparation().get("baseline_window"))
 
     def _check_whole(self, design: Design, cohort: Cohort) -> None:
@@ -301,6 +300,7 @@ class EventModel(Model):
         stage_weights: ArrayLike | None,
         to_score: bool = False,
         retrospective: bool = False,
+        with_residuals: bool = False,
     ) -> Iterator[staging.StagedVisits]:
         fit = self._result
         parameters = fit.parameters
@@ -317,6 +317,7 @@ class EventModel(Model):
                 retrospective,
                 influence,
                 noise=fit.noise,
+                with_residuals=with_residuals,
             )
 
     def _columns(self, part: staging.StagedVisits, **options: Any) -> dict[str, Floats]:
@@ -324,20 +325,32 @@ class EventModel(Model):
         return part.columns(fit.fractions, fit.rounds_stage, fit.priors)
 
     def _predictions(
-        self, data: Table, cohort: Cohort, parts: Iterator[staging.StagedVisits], **options: Any
+        self,
+        data: Table,
+        cohort: Cohort,
+        stage_weights: ArrayLike | None,
+        retrospective: bool = False,
+        **options: Any,
     ) -> pd.DataFrame:
-        runs = [
-            {
-                name: np.where(part.known, column, np.nan)
-                for name, column in self._columns(part, **options).items()
-            }
-            for part in parts
-        ]
+        judged = self._result.misfit is not None
+        parts = self._staged(
+            cohort, stage_weights, retrospective=retrospective, with_residuals=judged
+        )
+        runs = []
+        for part in parts:
+            columns = self._columns(part, **options) | {"typicality": self._typicality(part)}
+            runs.append({name: np.where(part.known, own, np.nan) for name, own in columns.items()})
         table = pd.DataFrame(
             {name: _column(name, np.concatenate([run[name] for run in runs])) for name in runs[0]}
         )
         table.insert(5, "n_markers", cohort.observed.sum(axis=0))
-        return by_row(table, cohort, data)
+        return by_row(with_typicality(table, table["typicality"].to_numpy(), cohort), cohort, data)
+
+    def _typicality(self, part: staging.StagedVisits) -> Floats:
+        misfit = self._result.misfit
+        if misfit is None or part.residuals is None:
+            return np.full(len(part.known), np.nan)
+        return misfit.typicality([part.residuals])
 
     def _probabilities(
         self, data: Table, cohort: Cohort, parts: Iterator[staging.StagedVisits]

@@ -4,6 +4,7 @@ from typing import Any
 
 from dpmstat.models.base import Formula, Labels
 from dpmstat.models.event_base import EventModel, FittedMarkers
+from dpmstat.models.subtype_table import SubtypeModel
 
 
 class _CrossSectional(EventModel):
@@ -133,7 +134,7 @@ class EBM(_CrossSectional):
         return self.method == "joint"
 
 
-class SuStaIn(_CrossSectional):
+class SuStaIn(_CrossSectional, SubtypeModel):
     """Subtype and stage inference: several orders of events, each with its share of subjects.
 
     Subtypes are found by splitting one at a time (Young et al. 2018), for any mix of continuous,

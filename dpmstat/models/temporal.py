@@ -20,9 +20,10 @@ from dpmstat.events.predict.staging import StagedVisits
 from dpmstat.models import settings
 from dpmstat.models.base import Formula, Labels, Table
 from dpmstat.models.event_base import EventModel, FittedMarkers
+from dpmstat.models.subtype_table import SubtypeModel
 
 
-class TEBM(EventModel):
+class TEBM(EventModel, SubtypeModel):
     """The temporal event-based model: the order of events, and the time between them.
 
     Stages form a continuous-time Markov chain that only moves forward, seen through noisy markers
@@ -180,7 +181,8 @@ class TEBM(EventModel):
             of markers used. A row without markers has no stage. `disease_time` is the expected time
             of the latest event. With `horizon`, `risk` is the chance of advancing at least one
             stage by then, and `future_stage` and `progression_score` are equations 5 and 6 of
-            Wijeratne et al. (2023).
+            Wijeratne et al. (2023). `typicality` is the share of training subjects whose markers
+            fit the model worse; where it is low, distrust the rest.
 
         Examples
         --------
@@ -192,8 +194,7 @@ class TEBM(EventModel):
         """
         settings.check(horizon=horizon)
         cohort = self._cohort(data, accept_scale)
-        parts = self._staged(cohort, stage_weights, retrospective=retrospective)
-        return self._predictions(data, cohort, parts, horizon=horizon)
+        return self._predictions(data, cohort, stage_weights, retrospective, horizon=horizon)
 
     def predict_proba(
         self,

@@ -1,5 +1,6 @@
 """The result of a curve model, and the tables that come from it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,14 @@ from dpmstat.curves.classic import Mixture, Spans, memberships
 from dpmstat.curves.description import Z_95, Description, IntervalEstimate, Outline
 from dpmstat.curves.parameters import CurveParameters
 from dpmstat.curves.placement import Placer, Places, log_likelihoods
+from dpmstat.curves.residuals import curve_residuals
 from dpmstat.curves.scales import Scales, elapsed
 from dpmstat.curves.visits import CurveVisits
 from dpmstat.data.cohort import Cohort
 from dpmstat.data.formula.syntax import Call, parse
 from dpmstat.data.prepare.readings import Reading
 from dpmstat.errors import DataError
+from dpmstat.markers.residuals import Residuals
 from dpmstat.results.base import Fit
 from dpmstat.results.meanings import event_meanings
 from dpmstat.serialise.tags import stored_as
@@ -109,6 +112,9 @@ class CurveFit(Fit):
             part[~_measured(cohort, retrospective)] = np.nan
         return places
 
+    def residuals(self, cohort: Cohort, retrospective: bool = False) -> Iterator[Residuals]:
+        return curve_residuals(Placer(self.parameters), self.scales.visits(cohort), retrospective)
+
     def prediction_table(self, cohort: Cohort, retrospective: bool) -> pd.DataFrame:
         """A row for each visit of `cohort`."""
         places = self.places(cohort, retrospective)
@@ -135,15 +141,6 @@ class CurveFit(Fit):
         table["time"] = np.repeat(cohort.time[last], mean[0].size) + table["horizon"]
         ends = {"forecast": mean, "lower": mean - margin, "upper": mean + margin}
         return table.assign(**{name: values.ravel() for name, values in ends.items()})
-
-    def subtype_table(self, cohort: Cohort, labels: pd.Series) -> pd.DataFrame:
-        """Subjects by subtype and by the last of their `labels` [visit]."""
-        visits = self.prediction_table(cohort, True).assign(label=labels.array)
-        subjects = visits[["label", "subtype"]].groupby(cohort.subject_of).last()
-        counts = subjects.dropna(subset="label").groupby(["label", "subtype"], dropna=False).size()
-        table = pd.Series(counts.unstack(fill_value=0).stack(), name="subjects").reset_index()
-        total = table.groupby("label")["subjects"].transform("sum")
-        return table.assign(share=table["subjects"] / total)
 
     def _split_columns(self) -> dict[str, Any]:
         columns = {}

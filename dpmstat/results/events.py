@@ -1,5 +1,6 @@
 """The result of an event model, and its tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dpmstat.arrays import Floats, Ints
-from dpmstat.data.cohort import Roles
+from dpmstat.data.cohort import Cohort, Roles
 from dpmstat.data.limits import LEAST_CELL
 from dpmstat.events.estimate.order_summaries import interval
 from dpmstat.events.estimate.timeline import Timeline
@@ -16,9 +17,11 @@ from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
 from dpmstat.events.model.transitions import event_times
+from dpmstat.events.predict import staging
 from dpmstat.markers.histogram import Histogram
 from dpmstat.markers.marker_models import MarkerModel
 from dpmstat.markers.misreading import misreading
+from dpmstat.markers.residuals import Residuals
 from dpmstat.results.base import Fit
 from dpmstat.results.meanings import event_meanings
 from dpmstat.serialise.tags import stored_as
@@ -113,6 +116,12 @@ class EventFit(Fit):
         each = zip(self.draws.position, self.draws.fractions, self.draws.weights, strict=True)
         layout = self.layout
         return [Parameters.given(layout, *draw) for draw in each]
+
+    def residuals(self, cohort: Cohort) -> Iterator[Residuals]:
+        parts = staging.stage(
+            self.marker_models, self.parameters, cohort, noise=self.noise, with_residuals=True
+        )
+        return (part.residuals for part in parts if part.residuals)
 
     def _in_order(self) -> tuple[Ints, Ints]:
         """The subtype and event of each row of the event table."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from dpmstat.events.model.noise import Noise
 from dpmstat.results.base import Fit
+from dpmstat.results.typicality import MisfitQuantiles
 from dpmstat.serialise.codec import Mismatch
 from dpmstat.serialise.tags import tag_of
 
@@ -27,6 +28,7 @@ _AXES = {
         "label": "labels",
     },
     "Noise": {"marker passing": "passing", "marker lasting": "lasting", "marker": "offset drift"},
+    "Spread": {"marker progress": "square", "marker": "square_variance"},
     "Draws": {
         "draw subtype event": "position",
         "draw subtype": "fractions",
@@ -56,6 +58,7 @@ def check(fit: Fit) -> None:
         raise Mismatch("it has no markers or no subtypes")
     sizes = {"marker": len(markers), "event": n_events, "stage": n_events + 1}
     sizes |= {"subtype": n_subtypes, "subtype_or_none": n_subtypes + 1, "source": 3, "sigmoid": 4}
+    sizes["progress"] = 3
     _check_record(fit, sizes)
 
 
@@ -67,6 +70,8 @@ def _check_record(record: Any, sizes: dict[str, int]) -> None:
                 _check_values(name, value, sizes)
     if isinstance(record, Noise) and not (record.common_share + record.offset**2 < 1).all():
         raise Mismatch("the noise leaves a marker no variance of its own")
+    if isinstance(record, MisfitQuantiles) and not record.is_whole:
+        raise Mismatch("the quantiles of misfit do not match their levels")
     for field in fields(record):
         _check_part(getattr(record, field.name), sizes)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from dpmstat.arrays import Bools, Floats, Ints
 from dpmstat.data.cohort import Cohort
-from dpmstat.events.model.cells import cells_of
+from dpmstat.events.model.cells import CellScores, cells_of
 from dpmstat.events.model.copula import Copula
 from dpmstat.events.model.features import IMPOSSIBLE, Features, features_of, subject_runs
 from dpmstat.events.model.inference import StagePosterior
@@ -17,15 +17,25 @@ from dpmstat.events.model.noise import Noise
 from dpmstat.events.model.orders import stage_maps
 from dpmstat.events.model.parameters import Parameters
 from dpmstat.events.model.priors import EventPriors
+from dpmstat.events.predict.residuals import StageResiduals
 from dpmstat.markers.marker_models import MarkerModel, has_zeros
+from dpmstat.markers.residuals import Residuals
 
 _MOST_FEATURES = 2**21
 """So many numbers are made at a time."""
 _ROUGH_BEAM = Beam(splits=12)
 
 _Posterior: TypeAlias = StagePosterior | LastingPosterior
-_Batch: TypeAlias = tuple[Features, Bools, Iterator[_Posterior]]
-"""Some subjects, which of their visits have a marker, and their posterior under each draw."""
+
+
+class _Batch(NamedTuple):
+    """Some subjects, and their posterior under each draw."""
+
+    features: Features
+    observed: Bools
+    """[visit, marker]"""
+    cells: CellScores | None
+    posteriors: Iterator[_Posterior]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,8 @@ class StagedVisits:
     """[subject]"""
     path: Ints | None
     """[subtype, visit]: the most probable path, where all visits were used."""
+    residuals: Residuals | None = None
+    """Where they were asked for."""
 
     def columns(self, fraction: Floats, rounded: bool, priors: EventPriors) -> dict[str, Floats]:
         """The most probable subtype, and the stage within it.
@@ -74,6 +86,7 @@ def stage(
     influence: Floats | None = None,
     *,
     noise: Noise | None = None,
+    with_residuals: bool = False,
 ) -> Iterator[StagedVisits]:
     """Stage each visit from the subject's visits so far or, if `retrospective`, from all.
 
@@ -83,8 +96,11 @@ def stage(
     """
     zeros = any(map(has_zeros, models))
     maps = [_stage_maps(draw, parameters) for draw in draws]
-    batches = _batches(models, [parameters, *draws], noise, cohort, influence=influence)
-    for batch, seen, posteriors in batches:
+    residuals = StageResiduals(parameters, noise) if with_residuals else None
+    batches = _batches(
+        models, [parameters, *draws], noise, cohort, influence=influence, scored=with_residuals
+    )
+    for batch, observed, cells, posteriors in batches:
         posterior = next(posteriors)
         probability = posterior.smoothed if retrospective else posterior.filtered
         if draws:
@@ -92,11 +108,13 @@ def stage(
             for drawn, own in zip(posteriors, maps, strict=True):
                 probability += _mapped(drawn.filtered, own) / len(draws)
         possible = (posterior.log_so_far > IMPOSSIBLE / 2) | (not zeros)
+        views = (posterior.filtered, probability) if retrospective else (probability, None)
         yield StagedVisits(
             probability=probability,
-            known=_any_seen(batch, seen, retrospective) & possible,
+            known=_any_seen(batch, observed, retrospective) & possible,
             log_likelihood=_log_likelihood(posterior, zeros),
             path=posterior.viterbi() if retrospective else None,
+            residuals=residuals.of(batch, cells, observed, *views) if residuals and cells else None,
         )
 
 
@@ -137,7 +155,7 @@ def weighted_like(draw: Parameters, other: Parameters) -> Parameters:
 def _log_likelihoods(models: tuple[MarkerModel, ...], batches: Iterator[_Batch]) -> Floats:
     """[draw, subject]"""
     zeros = any(map(has_zeros, models))
-    return np.hstack([[_log_likelihood(one, zeros) for one in each] for _, _, each in batches])
+    return np.hstack([[_log_likelihood(one, zeros) for one in b.posteriors] for b in batches])
 
 
 def _log_likelihood(posterior: _Posterior, zeros: bool) -> Floats:
@@ -156,9 +174,9 @@ def _mapped(probability: Floats, maps: Floats | None) -> Floats:
     return probability if maps is None else probability @ maps
 
 
-def _any_seen(batch: Features, seen: Bools, retrospective: bool) -> Bools:
+def _any_seen(batch: Features, observed: Bools, retrospective: bool) -> Bools:
     """[visit]: whether any of the visits that stage it has a marker."""
-    so_far = np.concatenate([[0], np.cumsum(seen)])
+    so_far = np.concatenate([[0], np.cumsum(observed.any(axis=1))])
     upto = so_far[batch.starts[1:]][batch.subject_of] if retrospective else so_far[1:]
     return np.asarray(upto > so_far[batch.starts[:-1]][batch.subject_of])
 
@@ -172,9 +190,10 @@ def _batches(
     group: Ints | None = None,
     influence: Floats | None = None,
     beam: Beam | None = None,
+    scored: bool = False,
 ) -> Iterator[_Batch]:
-    """Only a timeline links visits."""
-    layout, seen = draws[0].emissions.layout, np.asarray(cohort.observed.any(axis=0))
+    """Only a timeline links visits. Cells are made for a noise, or if `scored`."""
+    layout, observed = draws[0].emissions.layout, cohort.observed.T
     starts = np.arange(cohort.n_visits + 1) if draws[0].transitions is None else cohort.starts
     copula = None if noise is None else Copula(noise, draws, beam)
     for low, high in subject_runs(starts, max(_MOST_FEATURES // layout.n_features, 1)):
@@ -185,10 +204,11 @@ def _batches(
             features = replace(features, group=group[cohort.subject_of[starts[low:high]]])
         if influence is not None:
             features.values[layout.row] *= influence[layout.marker, None]
-        cells, visits = copula and cells_of(features, models, columns), slice(0, 0)
+        cells = cells_of(features, models, columns) if copula or scored else None
+        visits = slice(0, 0)
         for batch in features.batches:
             visits = slice(visits.stop, visits.stop + batch.n_visits)
-            if copula and cells:
-                yield batch, seen[run][visits], copula.posteriors(batch, cells.take(visits))
-            else:
-                yield batch, seen[run][visits], (draw.posterior(batch) for draw in draws)
+            own = None if cells is None else cells.take(visits)
+            independent = (draw.posterior(batch) for draw in draws)
+            posteriors = copula.posteriors(batch, own) if copula and own else independent
+            yield _Batch(batch, observed[run][visits], own, posteriors)
