@@ -2,18 +2,23 @@
 
 real: death in PBC, with transplant competing, and, if its file is given, dementia in paquid.
 coverage: simulated timelines with censoring; the truth is the AUC of a fit in a large new cohort.
+chains: a timeline's AUC with the short chains that folds run, and with those of a default fit.
 """
 
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import dpmstat as dpm
-from benchmarks import study
+from benchmarks import realistic, study
+from benchmarks.clock import timed
 from benchmarks.cohorts import VISITS, Real, paquid, pbc
 
 _ESTIMATES = ["model", "measure", "predictor", "estimate", "lower", "upper"]
+_ESTIMATES += ["difference", "difference_lower", "difference_upper"]
 _TIMELINE: dict[str, Any] = {"sojourns": [3, 2, 1, 2, 1.5], "orders": [[f"b{i}" for i in range(5)]]}
 
 
@@ -74,7 +79,22 @@ def coverage(options: study.Options) -> None:
     study.show(pd.DataFrame(rows).agg(["mean", "sem"]).reset_index(names=""))
 
 
-PARTS = {part.__name__: part for part in (real, coverage)}
+def chains(options: study.Options) -> None:
+    rows = []
+    for seed in study.counted(range(options.seed, options.seed + options.cohorts)):
+        data, formula, *_ = realistic.lasting(seed, n=options.subjects)
+        model = dpm.TEBM(formula, **realistic.TIMED)
+        running = {"horizon": 3, "random_state": seed, "n_jobs": 1}
+        run = partial(dpm.prognosis, model, data, _conversions(data), **running)
+        short, short_cost = timed(run)
+        with patch("dpmstat.outcomes.scores._short_chains", return_value={}):
+            full, full_cost = timed(run)
+        gain = short.table["estimate"][0] - full.table["estimate"][0]
+        rows.append({"AUC, short - full": gain, "CPU s": short_cost.cpu, "in full": full_cost.cpu})
+    study.show(pd.DataFrame(rows).agg(["mean", "sem"]).reset_index(names=""))
+
+
+PARTS = {part.__name__: part for part in (real, coverage, chains)}
 
 if __name__ == "__main__":
     parser = study.parser(__doc__, cohorts=100, subjects=400, parts=PARTS)

@@ -80,7 +80,9 @@ baseline_scores <- function(model, data, horizon = NULL, keep = NULL, folds = 5,
 #' All models are refitted on the same folds, and judged on the subjects that they did not see.
 #'
 #' * `prognosis()`: how well the stage at the first visit, alone and with risk, tells who has the
-#'   event by `horizon`, allowing for censoring.
+#'   event by `horizon`, allowing for censoring: AUC, concordance, Brier score and calibration
+#'   slope. Beside it stand the mean z-score of the first model's markers, a ridge Cox model on its
+#'   markers and covariates, and each column in `compare`.
 #' * `conversion_age()`: how well stage and age predict converters' age at conversion.
 #' * `time_to_event()`: converters' observed times against the model's time until `events`.
 #'
@@ -88,24 +90,30 @@ baseline_scores <- function(model, data, horizon = NULL, keep = NULL, folds = 5,
 #' @param models A model, or a list of models, which may be named.
 #' @param outcome From [conversion_times()] or [event_times()].
 #' @param horizon The time by which the event counts, within the outcome's follow-up.
+#' @param compare Names of columns, such as age or a clinical score, whose values at the first visit
+#'   are further comparators. Subjects who lack one are left out of every row.
 #' @param age The name of a column of ages in years.
 #' @param time_unit `"days"`, `"weeks"`, `"months"` or `"years"`. Needed unless times are dates or
 #'   `age` advances from visit to visit.
 #' @param events Names of events, or of markers for all of theirs.
-#' @return A list with `table`, each measure with its 95% interval; `subjects`; and `left_out`,
-#'   the others counted by reason.
+#' @return A list with `table`, each measure with its 95% interval and its paired difference from
+#'   the first row; `subjects`; and `left_out`, the others counted by reason. `prognosis()` adds
+#'   `risks`, every row's held-out predictions.
 #' @examples
 #' visits <- simulate_visits(150, binary = 3, controls = 0.5, random_state = 1)$data
 #' visits$age <- 60 + visits$id %% 20 + visits$years
 #' converted <- conversion_times(visits, "id", "years", "dx", to = "AD")
 #' model <- tebm(~ b0 + b1 + b2, subject = "id", time = "years", n_starts = 2,
 #'               diagnosis = "dx", control = "CN", case = "AD")
-#' prognosis(model, visits, converted, horizon = 2, folds = 2, n_jobs = 1)
+#' found <- prognosis(model, visits, converted, horizon = 2, compare = "age", folds = 2, n_jobs = 1)
+#' found
+#' plot(found, "calibration")
 #' conversion_age(model, visits, converted, age = "age", folds = 2, n_jobs = 1)
 #' time_to_event(model, visits, converted, events = c("b0", "b1"), folds = 2, n_jobs = 1)
 #' @export
-prognosis <- function(models, data, outcome, horizon, folds = 5, engine = "statsmodels",
-                      random_state = NULL, n_jobs = -1, progress = NULL, checkpoint = NULL) {
+prognosis <- function(models, data, outcome, horizon, compare = NULL, folds = 5,
+                      engine = "statsmodels", random_state = NULL, n_jobs = -1, progress = NULL,
+                      checkpoint = NULL) {
   engine("prognosis", given())
 }
 

@@ -18,18 +18,44 @@ draw_choice <- function(table) {
 }
 
 draw_roc <- function(table) {
+  dashes <- c(stage = "solid", "stage + risk" = "dashed", none = "dotted")
   canvas(table, aes(1 - .data$specificity, .data$sensitivity, colour = .data$model)) +
     geom_abline(colour = "grey60") +
-    ggplot2::geom_path(aes(linetype = in_order(.data$predictor))) +
+    ggplot2::geom_path(aes(linetype = .data$predictor)) +
     colours_for(table$model) +
     ggplot2::coord_equal() +
-    labs(x = "1 - specificity", y = "Sensitivity", linetype = NULL)
+    ggplot2::scale_linetype_manual(NULL, values = dashes, breaks = names(dashes)[1:2]) +
+    labs(x = "1 - specificity", y = "Sensitivity")
+}
+
+predictor_labels <- function(table) sub(", none$", "", paste0(table$model, ", ", table$predictor))
+
+draw_calibration <- function(table) {
+  table$panel <- in_order(predictor_labels(table))
+  limits <- c(0, max(table$predicted, table$upper))
+  canvas(table, aes(.data$predicted, .data$observed)) +
+    geom_abline(colour = "grey60") +
+    geom_linerange(aes(ymin = .data$lower, ymax = .data$upper), colour = blue) +
+    geom_point(colour = blue, size = 2) +
+    facet_wrap(vars(.data$panel)) +
+    ggplot2::coord_equal(xlim = limits, ylim = limits) +
+    labs(x = "Predicted risk by the horizon", y = "Observed (95% interval)")
 }
 
 draw_estimates <- function(table) {
-  forest(table, sub(", none$", "", paste0(table$model, ", ", table$predictor)), "estimate") +
+  forest(table, predictor_labels(table), "estimate") +
     facet_wrap(vars(in_order(.data$measure)), scales = "free_x") +
     labs(x = "Estimate (95% interval)")
+}
+
+draw_differences <- function(table) {
+  first <- is.na(table$difference)
+  table[first, c("difference", "difference_lower", "difference_upper")] <- 0
+  labels <- predictor_labels(table)
+  forest(table, labels, "difference", "difference_lower", "difference_upper") +
+    geom_vline(xintercept = 0, colour = "grey60") +
+    facet_wrap(vars(in_order(.data$measure)), scales = "free_x") +
+    labs(x = paste("Difference from", labels[1], "(paired 95% interval)"))
 }
 
 draw_predictions <- function(table) {

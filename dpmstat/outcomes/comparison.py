@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Models: TypeAlias = Model | Sequence[Model] | Mapping[str, Model]
+PLAIN = "none"
+"""The `predictor` of a row that uses no progression model."""
 N_RESAMPLES = 2000
 _MOST_UNDEFINED = 0.1  # of the resamples; an interval from the rest would be too narrow
 
@@ -42,11 +44,15 @@ class Comparison(Findings):
     table : pandas.DataFrame
         A row for each `model`, `measure` and `predictor`: the `estimate` with its `lower` and
         `upper` ends; then its `difference` from the measure's first row, with `difference_lower`
-        and `difference_upper`, which are missing in that row.
+        and `difference_upper`, which are missing in that row. A comparator, which uses no
+        progression model, is named in `model`, and its `predictor` is "none".
     subjects : pandas.DataFrame
         A row for each `model` and subject, with the columns of `baseline_scores`. `prognosis` adds
         the outcome's `time`, `event` and `competing`, and the `probability` of the event from
         "stage + risk". The others add `predicted`, `observed` and `residual`.
+    risks : pandas.DataFrame or None
+        From `prognosis`, a row for each `model`, `predictor` and `subject`, comparators included:
+        the `fold`, the `score` that was ranked, and the `probability` of the event by the horizon.
     counts : dict of str to int
         The subjects used, by their outcome, and those left out.
     left_out : dict of str to int
@@ -54,7 +60,7 @@ class Comparison(Findings):
     notes : tuple of str
         How to read the table, as the summary prints it.
     pictures : dict of str to pandas.DataFrame
-        The numbers of the default plot, by its kind. `plot_data` gives a copy.
+        The numbers of the plots that `table` does not hold, by kind. `plot_data` gives a copy.
 
     Examples
     --------
@@ -75,6 +81,7 @@ class Comparison(Findings):
     title: str
     table: pd.DataFrame
     subjects: pd.DataFrame
+    risks: pd.DataFrame | None = None
     counts: dict[str, int]
     left_out: LeftOut
     notes: tuple[str, ...]
@@ -112,16 +119,19 @@ class Comparison(Findings):
 
         Parameters
         ----------
-        kind : {"roc", "predictions", "estimates"}, optional
-            "roc", the default of `prognosis`, is the ROC curves at the horizon. "predictions", the
-            default of the others, is observed against predicted values. "estimates", which all
-            have, is a forest plot of `table`.
+        kind : {"roc", "calibration", "predictions", "estimates", "differences"}, optional
+            `prognosis` has "roc", its default, and "calibration": the observed against the
+            predicted risk, in fifths of the subjects. "predictions", the default of the others, is
+            observed against predicted values. All have "estimates", a forest plot of `table`, and
+            "differences", one of its paired differences.
 
         Returns
         -------
         pandas.DataFrame
-            For "roc", `specificity`, `sensitivity`, `model` and `predictor`. For "predictions",
-            `model`, `predicted` and `observed`. For "estimates", a copy of `table`.
+            For "roc", `specificity`, `sensitivity`, `model` and `predictor`. For "calibration", a
+            row for each `model`, `predictor` and group: its `subjects`, their mean `predicted` risk
+            and the cumulative incidence `observed`, from `lower` to `upper`. For "predictions",
+            `model`, `predicted` and `observed`. For the others, a copy of `table`.
 
         Examples
         --------
@@ -142,10 +152,11 @@ class Comparison(Findings):
 
         Parameters
         ----------
-        kind : {"roc", "predictions", "estimates"}, optional
-            "roc", the default of `prognosis`, is the ROC curves at the horizon. "predictions", the
-            default of the others, is observed against predicted values. "estimates", which all
-            have, is a forest plot of `table`.
+        kind : {"roc", "calibration", "predictions", "estimates", "differences"}, optional
+            `prognosis` has "roc", its default, and "calibration": the observed against the
+            predicted risk, in fifths of the subjects. "predictions", the default of the others, is
+            observed against predicted values. All have "estimates", a forest plot of `table`, and
+            "differences", one of its paired differences.
 
         Returns
         -------
@@ -167,7 +178,7 @@ class Comparison(Findings):
 
     @property
     def _pictures(self) -> dict[str, pd.DataFrame]:
-        return self.pictures | {"estimates": self.table}
+        return self.pictures | {"estimates": self.table, "differences": self.table}
 
     def _kind(self, kind: str | None) -> str:
         if kind is not None and kind not in self._pictures:
@@ -220,7 +231,8 @@ def estimates(rows: Sequence[tuple[str, str, str]], values: Floats) -> pd.DataFr
     table = pd.DataFrame(list(rows), columns=["model", "measure", "predictor"])
     measures = list(table["measure"])
     first = np.array([measures.index(measure) for measure in measures])
-    differences = np.where(first == np.arange(len(rows)), np.nan, values - values[:, first])
+    differences = (values - values[:, first]).round(12)  # equal rankings would differ by 1e-15
+    differences[:, first] = np.nan
     table["estimate"] = values[0]
     table["lower"], table["upper"] = percentile(values[1:])
     table["difference"] = differences[0]

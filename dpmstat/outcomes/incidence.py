@@ -197,7 +197,7 @@ def kaplan_meier(
     known, incomplete = exclude({f"missing {by}": groups.codes < 0})
     test = _GRAY if follow.competing[known].any() else _LOG_RANK
     parts = {str(name): follow.select(np.asarray(groups == name)) for name in groups.categories}
-    curves = {name: _curve(name, part) for name, part in parts.items()}
+    curves = {name: incidence_curve(name, part) for name, part in parts.items()}
     return KaplanMeier(
         by=by,
         table=pd.DataFrame([_group_row(name, parts[name], curves[name]) for name in parts]),
@@ -232,7 +232,7 @@ def _ranges(values: Floats, cuts: float | Sequence[float] | None) -> pd.Categori
     return pd.Categorical(names.reindex(range(len(values))), ordered)
 
 
-def _curve(name: str, follow: FollowUp) -> pd.DataFrame:
+def incidence_curve(name: str, follow: FollowUp) -> pd.DataFrame:
     """Intervals are on the log-log scale of the chance of being without the event."""
     found = incidence(follow)
     free = np.clip(1 - found.estimate, 0, 1)

@@ -16,21 +16,28 @@ if TYPE_CHECKING:
 
 _GUIDE: dict[str, Any] = {"color": style.GREY, "linewidth": 0.7, "zorder": 0}
 _DOTS: dict[str, Any] = {"s": 10, "alpha": 0.5, "linewidths": 0}
+_DASHES = {"stage": "-", "none": ":"}
 _MEASURES = {
     "auc": "AUC",
     "concordance": "Concordance",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope",
     "rmse": "Root mean square error",
     "mean_residual": "Mean residual",
 }
+
+
+def _labels(table: pd.DataFrame) -> pd.Series:
+    return (table["model"] + ", " + table["predictor"]).str.removesuffix(", none")
 
 
 @style.styled
 def roc(table: pd.DataFrame) -> Figure:
     figure, axes = style.figure(width=4.8, height=4.4)
     colours = style.colours(table["model"])
-    for (model, predictor), curve in table.groupby(["model", "predictor"], sort=False):
-        look = {"color": colours[model], "linestyle": "-" if predictor == "stage" else "--"}
-        label = f"{model}, {predictor}"
+    for label, curve in table.groupby(_labels(table), sort=False):
+        model, predictor = curve[["model", "predictor"]].iloc[0]
+        look = {"color": colours[model], "linestyle": _DASHES.get(predictor, "--")}
         axes.plot(1 - curve["specificity"], curve["sensitivity"], label=label, **look)
     axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
@@ -39,15 +46,53 @@ def roc(table: pd.DataFrame) -> Figure:
 
 
 @style.styled
-def estimates(table: pd.DataFrame) -> Figure:
-    measures = table.groupby("measure", sort=False)
-    height = 0.6 + 0.28 * measures.size().max()
-    figure, panels = style.panels(measures.ngroups, height=height, sharey=True)
-    for axes, (measure, rows) in zip(panels, measures, strict=True):
-        labels = (rows["model"] + ", " + rows["predictor"]).str.removesuffix(", none")
-        _forest(axes, labels, rows["estimate"], rows)
-        axes.set_xlabel(f"{_MEASURES[str(measure)]} (95% interval)")
+def calibration(table: pd.DataFrame) -> Figure:
+    each = table.groupby(_labels(table), sort=False)
+    figure, panels = style.panels(each.ngroups, sharex=True, sharey=True)
+    top = min(1.05 * table[["predicted", "upper"]].to_numpy().max(), 1.02)
+    for axes, (label, groups) in zip(panels, each, strict=True):
+        axes.vlines(groups["predicted"], groups["lower"], groups["upper"], color=style.BLUE)
+        axes.plot(groups["predicted"], groups["observed"], "o", color=style.BLUE, clip_on=False)
+        axes.plot([0, 1], [0, 1], **_GUIDE)
+        axes.set(title=str(label), xlim=(0, top), ylim=(0, top))
+    figure.supxlabel("Predicted risk by the horizon")
+    figure.supylabel("Observed (95% interval)")
     return figure
+
+
+@style.styled
+def estimates(table: pd.DataFrame) -> Figure:
+    figure, panels = _forests(table, "estimate", ["lower", "upper"], "{} (95% interval)")
+    if "calibration_slope" in panels:
+        panels["calibration_slope"].axvline(1, **_GUIDE)
+    return figure
+
+
+@style.styled
+def differences(table: pd.DataFrame) -> Figure:
+    ends = ["difference_lower", "difference_upper"]
+    figure, panels = _forests(table.fillna({"difference": 0}), "difference", ends, "{}")
+    for axes in panels.values():
+        axes.axvline(0, **_GUIDE)
+    figure.supxlabel(f"Difference from {_labels(table).iloc[0]} (paired 95% interval)")
+    return figure
+
+
+def _forests(
+    table: pd.DataFrame, centre: str, ends: list[str], title: str
+) -> tuple[Figure, dict[str, Axes]]:
+    """A panel for each measure, all with the same rows."""
+    labels = _labels(table)
+    rows, measures = labels.drop_duplicates(), table.set_axis(labels).groupby("measure", sort=False)
+    figure, panels = style.panels(
+        measures.ngroups, columns=2, height=0.6 + 0.28 * len(rows), sharey=True
+    )
+    for axes, (measure, own) in zip(panels, measures, strict=True):
+        own = own.reindex(rows)
+        _forest(axes, rows, own[centre], own[ends].set_axis(["lower", "upper"], axis=1))
+        axes.locator_params(axis="x", nbins=5)
+        axes.set_xlabel(title.format(_MEASURES[str(measure)]))
+    return figure, dict(zip(table["measure"].unique(), panels, strict=True))
 
 
 @style.styled
@@ -66,7 +111,9 @@ def predictions(table: pd.DataFrame) -> Figure:
 
 COMPARISONS: dict[str, Callable[[pd.DataFrame], Figure]] = {
     "roc": roc,
+    "calibration": calibration,
     "estimates": estimates,
+    "differences": differences,
     "predictions": predictions,
 }
 

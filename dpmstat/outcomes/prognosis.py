@@ -1,25 +1,27 @@
-"""Who converts by a horizon: cross-validated AUC and concordance of baseline scores."""
+"""Who converts by a horizon: baseline scores against plain comparators, cross-validated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from dpmstat.arrays import Bools, Floats, Ints
+from dpmstat.arrays import Floats, Ints
 from dpmstat.errors import DataError
 from dpmstat.models.base import Table
-from dpmstat.outcomes.comparison import Comparison, Models, estimates, named, resampled, stacked
-from dpmstat.outcomes.exclusions import LeftOut, exclude, exclusion_counts
-from dpmstat.outcomes.ranking import Concordance
+from dpmstat.outcomes.accuracy import Accuracy
+from dpmstat.outcomes.comparators import Prediction, Split, plain_predictions, read_columns
+from dpmstat.outcomes.comparison import PLAIN, Comparison, Models, named, stacked
+from dpmstat.outcomes.exclusions import exclude, exclusion_counts
 from dpmstat.outcomes.scores import CrossValidation, FoldFit, FoldPlan
-from dpmstat.outcomes.survival import FollowUp, censoring_weights
-from dpmstat.outcomes.tables import require_followed, require_horizon, with_outcome
+from dpmstat.outcomes.survival import FollowUp
+from dpmstat.outcomes.tables import read_visits, require_followed, require_horizon, with_outcome
 from dpmstat.resampling.runner import Folder
 
-_PREDICTORS = {"stage": "severity", "stage + risk": "probability"}
+_STAGE, _WITH_RISK = "stage", "stage + risk"
 _NOTE = (
-    "Stage is the expected stage, or a curve model's disease time. The AUC is weighted for "
-    "censoring; concordance covers all follow-up. Differences are from the first row."
+    "Stage is the expected stage, or a curve model's disease time. Concordance covers all "
+    "follow-up; the other measures are at the horizon, weighted for censoring. A lower Brier score "
+    "is better, and the best calibration slope is 1. Differences are from the first row."
 )
 
 
@@ -29,6 +31,7 @@ def prognosis(
     outcome: Table,
     *,
     horizon: float,
+    compare: str | Sequence[str] = (),
     folds: int = 5,
     engine: str = "statsmodels",
     random_state: int | None = 0,
@@ -38,16 +41,18 @@ def prognosis(
 ) -> Comparison:
     """Cross-validate how well the first visit tells who has the event by a horizon.
 
-    Two measures are given. "auc" is the time-dependent area under the ROC curve: the probability
+    Four measures are given. "auc" is the time-dependent area under the ROC curve: the probability
     that a subject with the event by `horizon` scores above one without it. A competing event counts
     as without. Subjects censored earlier are neither, and the rest are weighted by the inverse
     probability of censoring, which assumes that dropout is unrelated to the disease. "concordance"
     is Harrell's, over all follow-up. Only subjects of one fold are paired, since two fits need not
-    share a scale.
+    share a scale. "brier" is the mean squared error of the predicted risks, with the AUC's weights.
+    "calibration_slope" is 1 for risks that can be taken as they are, and less for too extreme ones.
 
-    Each is given for two predictors. "stage" is the `severity` of `baseline_scores`. "stage +
-    risk", for models that have a risk, is a ridge logistic regression on both, learned in the
-    training folds.
+    A model has two predictors. "stage" is the `severity` of `baseline_scores`. "stage + risk", for
+    models that have a risk, uses both. Beside them stand plain comparators: the mean z-score of the
+    first model's markers, a ridge Cox model on its markers and covariates, and each column in
+    `compare`. A score becomes a risk by a ridge logistic regression in the training folds.
 
     Parameters
     ----------
@@ -63,10 +68,13 @@ def prognosis(
     horizon : float
         The time since the first visit by which the event counts. It, the outcome's `time` and the
         models' `time` must share a unit, which is years for dates.
+    compare : str or list of str, default ()
+        Columns of `data`, such as age or a clinical score, whose value at the first visit is a
+        further comparator. Subjects who lack one are left out of every row, and counted.
     folds : int, default 5
         The number of folds. They hold whole subjects, and are stratified by diagnosis.
     engine : {"statsmodels", "r"}, default "statsmodels"
-        What fits the Cox model of the risk. "r" needs R and rpy2, and gives the same tables.
+        What fits the Cox model of `risk`. "r" needs R and rpy2, and gives the same tables.
     random_state : int or None, default 0
         Seeds the folds, their fits and the bootstrap. None gives other folds at each call.
     n_jobs : int, default -1
@@ -79,14 +87,15 @@ def prognosis(
     Returns
     -------
     Comparison
-        The measures with their intervals in `table`, and the held-out scores in `subjects`.
+        The measures with their intervals and paired differences in `table`, the models' held-out
+        scores in `subjects`, and every row's held-out predictions in `risks`.
 
     Raises
     ------
     DataError
         Unless at least two folds have subjects with the event by `horizon`, and at least two have
-        subjects still followed without it then; if the tables share no subject; or if a fold cannot
-        be fitted.
+        subjects still followed without it then; if the tables share no subject; if a column in
+        `compare` is absent, constant or has codes for missing; or if a fold cannot be fitted.
 
     Examples
     --------
@@ -102,31 +111,46 @@ def prognosis(
     ...     "log(bili) + albumin + log(protime) + log(ast)", subject="id", time="years",
     ...     diagnosis="stage", control=[1, 2], case=4, n_starts=2, n_samples=0,
     ... )
-    >>> found = dpm.prognosis(model, pbc, deaths, horizon=5, folds=2, n_jobs=1)
-    >>> found.table[["model", "measure", "predictor"]]
-      model      measure     predictor
-    0   EBM          auc         stage
-    1   EBM          auc  stage + risk
-    2   EBM  concordance         stage
-    3   EBM  concordance  stage + risk
+    >>> found = dpm.prognosis(model, pbc, deaths, horizon=5, compare="age", folds=2, n_jobs=1)
+    >>> found.table.query("measure == 'auc'")[["model", "predictor"]]
+              model     predictor
+    0           EBM         stage
+    1           EBM  stage + risk
+    4           age          none
+    5  Mean z-score          none
+    6     Cox model          none
     >>> bool(found.table["estimate"][0] > 0.75)
     True
     """
     require_horizon(horizon)
-    by_name = named(models)
+    by_name, names = named(models), [compare] if isinstance(compare, str) else list(compare)
+    first = next(iter(by_name.values()))
     plan = FoldPlan(folds, horizon, engine, random_state, n_jobs, progress, checkpoint)
-    validation = CrossValidation.of(next(iter(by_name.values())), data, plan)
+    validation = CrossValidation.of(first, data, plan)
+    if names:
+        read_visits(data, first.subject, first.time, names)  # A visit's rows must agree in these.
+    columns = read_columns(validation, names)
     found, follow, left_out = with_outcome(validation.visits.cohort.subjects, outcome)
     _check_groups(follow, horizon, validation.fold[found])
     fits = {name: validation.cross_fit(model) for name, model in by_name.items()}
+    gaps = {f"missing {name}": np.isnan(x[found, 0]) for name, x in columns.items()}
     scored, unscored = exclude(
-        {"lacking baseline values": ~validation.scored(fits.values())[found]}
+        {"lacking baseline values": ~validation.scored(fits.values())[found], **gaps}
     )
-    found, follow = found[scored], follow.select(scored)
+    found, follow, left_out = found[scored], follow.select(scored), left_out | unscored
     _check_groups(follow, horizon, validation.fold[found])
-    subjects = {name: _predictions(validation, fits[name], found, follow, horizon) for name in fits}
-    return _compare(
-        subjects, follow, horizon, validation.fold[found], random_state, left_out | unscored
+    predictions = _predictions(validation, fits, columns, found, follow, horizon)
+    accuracy = Accuracy(predictions, follow, horizon, validation.fold[found])
+    table = accuracy.table(random_state)
+    return Comparison(
+        title=f"Prognosis from baseline, to a horizon of {horizon:g}",
+        table=table,
+        subjects=_subjects(validation, fits, found, accuracy),
+        risks=_risks(validation, found, predictions),
+        counts=_counts(follow, horizon) | exclusion_counts(left_out),
+        left_out=left_out,
+        notes=(*_verdicts(table), _NOTE),
+        pictures={"roc": accuracy.roc(), "calibration": accuracy.calibration()},
     )
 
 
@@ -146,85 +170,66 @@ def _check_groups(follow: FollowUp, horizon: float, fold: Ints) -> None:
 
 
 def _predictions(
-    validation: CrossValidation, fits: list[FoldFit], found: Ints, follow: FollowUp, horizon: float
-) -> pd.DataFrame:
-    """The held-out scores of the subjects with an outcome, and their chance of the event."""
-    table = validation.held_out(fits).iloc[found].reset_index(drop=True).assign(**follow._asdict())
-    probability = np.full(len(found), np.nan)
-    for fold in np.unique(validation.fold[found]) if table["risk"].notna().any() else ():
-        held = validation.fold[found] == fold
-        probability[held] = _classify(fits[fold].scores.iloc[found], held, follow, horizon)
-    return table.assign(probability=probability)
-
-
-def _classify(scores: pd.DataFrame, held: Bools, follow: FollowUp, horizon: float) -> Floats:
-    """Logistic regression on severity and risk, learned from the subjects not `held` out."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler
-
-    risk = scores["risk"]
-    x = np.column_stack([scores["severity"], risk.fillna(0), risk.isna()])
-    x = StandardScaler().fit(x[~held]).transform(x)
-    weights = censoring_weights(follow, horizon, 1.0 * ~held)[~held]
-    fit = LogisticRegression(tol=1e-8).fit(x[~held], follow.cases(horizon)[~held], weights)
-    return np.asarray(fit.predict_proba(x[held])[:, 1])
-
-
-def _compare(
-    subjects: Mapping[str, pd.DataFrame],
+    validation: CrossValidation,
+    fits: Mapping[str, list[FoldFit]],
+    columns: Mapping[str, Floats],
+    found: Ints,
     follow: FollowUp,
     horizon: float,
-    fold: Ints,
-    seed: int | None,
-    left_out: LeftOut,
-) -> Comparison:
-    scores = {
-        (model, predictor): table[column].to_numpy()
-        for model, table in subjects.items()
-        for predictor, column in _PREDICTORS.items()
-        if table[column].notna().any()
-    }
-    weights = censoring_weights(follow, horizon, np.ones(len(fold)))
-    curves = [
-        _roc(score, follow.cases(horizon), weights, fold).assign(model=model, predictor=predictor)
-        for (model, predictor), score in scores.items()
+) -> dict[tuple[str, str], Prediction]:
+    """By model and predictor, for the subjects `found`. The comparators use the first model's
+    markers and covariates."""
+    risks = {name: validation.held_out(own)["risk"].iloc[found] for name, own in fits.items()}
+    predictions: dict[tuple[str, str], Prediction] = {}
+    for fold in np.unique(validation.fold[found]).tolist():
+        split, parts = Split(follow, horizon, validation.fold[found] == fold), {}
+        for name, own in fits.items():
+            severity, risk = own[fold].scores.iloc[found][["severity", "risk"]].to_numpy().T
+            parts[name, _STAGE] = split.ranked(severity)
+            if risks[name].notna().any():
+                terms = [severity, np.nan_to_num(risk), np.isnan(risk)]
+                parts[name, _WITH_RISK] = split.learned(np.column_stack(terms))
+        plain = plain_predictions(validation, fold, next(iter(fits.values()))[fold], found, split)
+        plain = {name: split.learned(x[found]) for name, x in columns.items()} | plain
+        for key, part in (parts | {(name, PLAIN): own for name, own in plain.items()}).items():
+            whole = predictions.setdefault(key, Prediction(*np.empty((2, len(found)))))
+            whole.score[split.held], whole.probability[split.held] = part
+    return predictions
+
+
+def _subjects(
+    validation: CrossValidation, fits: Mapping[str, list[FoldFit]], found: Ints, accuracy: Accuracy
+) -> pd.DataFrame:
+    tables = {}
+    for name, own in fits.items():
+        with_risk = accuracy.predictions.get((name, _WITH_RISK))
+        probability = np.nan if with_risk is None else with_risk.probability
+        scores = validation.held_out(own).iloc[found].reset_index(drop=True)
+        tables[name] = scores.assign(**accuracy.follow._asdict(), probability=probability)
+    return stacked(tables)
+
+
+def _risks(
+    validation: CrossValidation, found: Ints, predictions: Mapping[tuple[str, str], Prediction]
+) -> pd.DataFrame:
+    who = {"subject": validation.visits.cohort.subjects[found], "fold": validation.fold[found] + 1}
+    tables = [
+        pd.DataFrame({"model": model, "predictor": predictor, **who, **own._asdict()})
+        for (model, predictor), own in predictions.items()
     ]
-    return Comparison(
-        title=f"Prognosis from baseline, to a horizon of {horizon:g}",
-        table=_discrimination(scores, follow, horizon, fold, seed),
-        subjects=stacked(subjects),
-        counts=_counts(follow, horizon) | exclusion_counts(left_out),
-        left_out=left_out,
-        notes=(_NOTE,),
-        pictures={"roc": pd.concat(curves, ignore_index=True)},
-    )
+    return pd.concat(tables, ignore_index=True)
 
 
-def _discrimination(
-    scores: Mapping[tuple[str, str], Floats],
-    follow: FollowUp,
-    horizon: float,
-    fold: Ints,
-    seed: int | None,
-) -> pd.DataFrame:
-    aucs = [Concordance.at(follow, horizon, score, fold) for score in scores.values()]
-    harrells = [Concordance(follow.time, follow.event, score, fold) for score in scores.values()]
-
-    def statistic(counts: Floats) -> list[float]:
-        weights = censoring_weights(follow, horizon, counts)
-        return [auc(weights) for auc in aucs] + [harrell(counts) for harrell in harrells]
-
-    rows = [(model, measure, x) for measure in ("auc", "concordance") for model, x in scores]
-    return estimates(rows, resampled(statistic, fold, seed))
-
-
-def _roc(score: Floats, cases: Bools, weights: Floats, fold: Ints) -> pd.DataFrame:
-    from sklearn.metrics import roc_curve
-
-    by_fold = pd.Series(score).groupby(fold)
-    standing = (by_fold.rank() - 0.5) / by_fold.transform("size")
-    false_positives, true_positives, _ = roc_curve(cases, standing, sample_weight=weights)
-    return pd.DataFrame({"specificity": 1 - false_positives, "sensitivity": true_positives})
+def _verdicts(table: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each comparator, on whether the first model's stage has the higher AUC."""
+    aucs = table[table["measure"] == "auc"]
+    for _, row in aucs[aucs["predictor"] == PLAIN].iterrows():
+        gain, lower, upper = 0 - row[["difference", "difference_upper", "difference_lower"]]
+        verdict = "better" if lower > 0 else "worse" if upper < 0 else "not clearly different"
+        yield (
+            f"Against {row['model']}, the stage of {aucs['model'].iloc[0]} is {verdict}: its AUC "
+            f"differs by {gain:+.3f} ({lower:+.3f} to {upper:+.3f})."
+        )
 
 
 def _counts(follow: FollowUp, horizon: float) -> dict[str, int]:

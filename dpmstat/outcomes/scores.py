@@ -21,6 +21,7 @@ from dpmstat.errors import DataError
 from dpmstat.models import settings
 from dpmstat.models.base import Model, Table, design_of, refit
 from dpmstat.models.folds import assign_folds, fit_fold
+from dpmstat.models.temporal import TEBM
 from dpmstat.outcomes.pace import cox_risk, mean_pace
 from dpmstat.outcomes.tables import (
     longest_follow_up,
@@ -32,6 +33,7 @@ from dpmstat.resampling.runner import Folder, run_tasks, split_failures
 from dpmstat.serialise.tags import stored_as
 
 SCORES = ("stage", "severity", "disease_time", "subtype", "risk", "n_markers")
+_SAMPLES_AN_EVENT = 300
 
 
 def baseline_scores(
@@ -57,7 +59,8 @@ def baseline_scores(
     Parameters
     ----------
     model : model
-        Any estimator, fitted or not. It is refitted in each fold with its own settings.
+        Any estimator, fitted or not. It is refitted in each fold with its own settings, but a joint
+        `TEBM` that leaves `n_samples` open runs short chains.
     data : table
         A row a visit, as the model's `fit` takes it.
     horizon : float, optional
@@ -144,6 +147,7 @@ class FoldFit(NamedTuple):
     events: pd.DataFrame
     pace: float
     """Stages a unit of time, for a model without time."""
+    design: Design
 
 
 @dataclass(frozen=True)
@@ -231,14 +235,25 @@ def _fit_without(
     validation: CrossValidation, model: Model, whole: Design, fold: int, seed: int
 ) -> FoldFit:
     training, plan = validation.table[validation.fold_of_row != fold], validation.plan
-    fitted = fit_fold(model, training, _redirected(whole, design_of(model, training)), seed)
+    like = _redirected(whole, design_of(model, training))
+    fitted = fit_fold(model, training, like, seed, **_short_chains(model, like))
+    design = fitted.result_.design
     timed = plan.horizon is not None and _has_risk(fitted)
     options = {"horizon": plan.horizon} if timed else {}
     scores = _scores(fitted.predict(validation.table.iloc[validation.first_rows], **options))
     if plan.horizon is None or model.time is None or scores["disease_time"].notna().any():
-        return FoldFit(scores, fitted.events_, np.nan)
+        return FoldFit(scores, fitted.events_, np.nan, design)
     risk, pace = _risk_and_pace(fitted, training, plan.horizon, plan.engine)
-    return FoldFit(scores.assign(risk=scores["stage"].map(pd.Series(risk))), fitted.events_, pace)
+    scores = scores.assign(risk=scores["stage"].map(pd.Series(risk)))
+    return FoldFit(scores, fitted.events_, pace, design)
+
+
+def _short_chains(model: Model, design: Design) -> dict[str, int]:
+    """A joint timeline predicts from posterior means alone, which settle long before its intervals
+    do. The other event models average over draws of the order, and lose AUC with fewer."""
+    if not (isinstance(model, TEBM) and model.method == "joint" and model.n_samples is None):
+        return {}
+    return {"n_samples": _SAMPLES_AN_EVENT * sum(marker.n_events for marker in design.markers)}
 
 
 def _has_risk(model: Model) -> bool:
@@ -297,4 +312,4 @@ def _renumbered(fit: FoldFit, reference: Floats, n_subtypes: int) -> FoldFit:
     shared = own.T.astype(int) @ (reference[:, None] == names)
     renamed = dict(zip(names, names[linear_sum_assignment(-shared)[1]], strict=True))
     scores, events = (t.assign(subtype=t["subtype"].map(renamed)) for t in (fit.scores, fit.events))
-    return FoldFit(scores, events, fit.pace)
+    return fit._replace(scores=scores, events=events)

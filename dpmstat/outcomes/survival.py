@@ -74,12 +74,49 @@ def incidence(follow: FollowUp) -> Incidence:
     return Incidence(times, at_risk, events, estimate, np.sqrt(np.maximum(variance, 0)))
 
 
+class RiskSets(NamedTuple):
+    """Who is at risk at each event, in order of time.
+
+    Ties are Efron's: from the risk set of each tied event, a further share of all of them is gone.
+    """
+
+    times: Floats
+    """[slot]: the distinct times."""
+    slot_of: Ints
+    """[subject]"""
+    event: Bools
+    """[subject]"""
+    slot: Ints
+    """[event]"""
+    share: Floats
+    """[event]: of the events at its time, how much has left its risk set."""
+
+    @classmethod
+    def of(cls, time: Floats, event: Bools) -> "RiskSets":
+        times, slot_of = np.unique(time, return_inverse=True)
+        slot = np.sort(slot_of[event])
+        share = (np.arange(len(slot)) - np.searchsorted(slot, slot)) / np.bincount(slot)[slot]
+        return cls(times, slot_of, event, slot, share)
+
+    def sums(self, values: Floats) -> Floats:
+        """[event, ...]: of values[subject, ...] over its risk set."""
+        leaving, tied = np.zeros((2, len(self.times), *values.shape[1:]))
+        np.add.at(leaving, self.slot_of, values)
+        np.add.at(tied, self.slot_of[self.event], values[self.event])
+        return np.asarray(
+            leaving[::-1].cumsum(axis=0)[::-1][self.slot] - (self.share * tied[self.slot].T).T
+        )
+
+    def by_time(self, values: Floats) -> Floats:
+        """[slot]: the sum of values[event]."""
+        return np.asarray(np.bincount(self.slot, values, len(self.times)), float)
+
+    def hazards(self, relative: Floats) -> Floats:
+        """[slot]: the steps of Breslow's cumulative hazard, for a relative hazard of 1."""
+        return self.by_time(1 / self.sums(relative))
+
+
 def baseline_hazard(time: Floats, event: Bools, relative: Floats, horizon: float) -> float:
-    """Breslow's cumulative hazard at `horizon` for a relative hazard of 1, with Efron's ties."""
-    slot = np.unique(time, return_inverse=True)[1]
-    exposed = np.cumsum(np.bincount(slot, relative)[::-1])[::-1]
-    tied = np.bincount(slot, event)
-    tied_exposure = np.bincount(slot, event * relative)
-    at = np.sort(slot[event & (time <= horizon)])
-    share = (np.arange(len(at)) - np.searchsorted(at, at)) / tied[at]
-    return float((1 / (exposed[at] - share * tied_exposure[at])).sum())
+    """The cumulative hazard at `horizon`, for a relative hazard of 1."""
+    sets = RiskSets.of(time, event)
+    return float(sets.hazards(relative)[sets.times <= horizon].sum())

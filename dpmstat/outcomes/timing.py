@@ -13,7 +13,15 @@ from dpmstat.display.text import listing
 from dpmstat.engines import fit_lm
 from dpmstat.errors import DataError
 from dpmstat.models.base import Model, Table, design_of
-from dpmstat.outcomes.comparison import Comparison, Models, estimates, named, resampled, stacked
+from dpmstat.outcomes.comparison import (
+    PLAIN,
+    Comparison,
+    Models,
+    estimates,
+    named,
+    resampled,
+    stacked,
+)
 from dpmstat.outcomes.exclusions import LeftOut, exclude, exclusion_counts
 from dpmstat.outcomes.pace import mean_pace
 from dpmstat.outcomes.scores import CrossValidation, FoldFit, FoldPlan
@@ -259,7 +267,7 @@ class _Converters:
     ) -> Comparison:
         subjects = {name: self.predict(fits, predictor) for name, fits in self.fits.items()}
         predicted = {(name, "stage"): t["predicted"].to_numpy() for name, t in subjects.items()}
-        predicted |= {(name, "none"): values for name, values in yardsticks.items()}
+        predicted |= {(name, PLAIN): values for name, values in yardsticks.items()}
         table = stacked({name: t.assign(observed=observed) for name, t in subjects.items()})
         table["residual"] = table["observed"] - table["predicted"]
         return Comparison(

@@ -14,7 +14,12 @@ FEWEST_CONTROLS = 10
 
 def mean_z_score(design: Design, training: Table, data: Table) -> Floats:
     """[row of `data`]: the mean of its `z_scores`; NaN for a row without markers."""
-    return pd.DataFrame(z_scores(design, training, data)).mean(axis=1).to_numpy()
+    return row_means(z_scores(design, training, data))
+
+
+def row_means(scores: Floats) -> Floats:
+    """[row]: of those of scores[row, marker] that are not missing."""
+    return pd.DataFrame(scores).mean(axis=1).to_numpy()
 
 
 def z_scores(design: Design, training: Table, data: Table) -> Floats:

@@ -95,14 +95,16 @@ def test_models_are_compared_on_the_same_folds_and_resume_from_a_checkpoint(tmp_
     settings = {"horizon": 2, "checkpoint": tmp_path, **FOLDS}
     found = dpm.prognosis(models, DATA, OUTCOME, **settings)
     auc = found.table.query("measure == 'auc'").set_index(["model", "predictor"])
-    assert list(auc.index.get_level_values(0)) == ["timeline"] * 2 + ["order"] * 2 + ["curves"]
+    assert list(auc.index.get_level_values(0)) == [
+        *["timeline"] * 2, *["order"] * 2, "curves", "Mean z-score", "Cox model"
+    ]  # fmt: skip
     assert ((auc["lower"] > 0.6) & (auc["lower"] < auc["estimate"])).all()
     assert_allclose(auc["difference"][1:], (auc["estimate"] - auc["estimate"].iloc[0])[1:])
     assert found.subjects.groupby("subject")["fold"].nunique().max() == 1
     assert found.counts["Subjects"] == len(OUTCOME)
     assert sum(found.counts.values()) == len(OUTCOME) + DATA["id"].nunique()
-    assert len(found.plot().axes[0].get_legend().get_texts()) == 5
-    assert len(found.plot("estimates").axes) == 2
+    assert len(found.plot().axes[0].get_legend().get_texts()) == 7
+    assert len(found.plot("estimates").axes) == 4
     monkeypatch.setattr(scoring, "fit_fold", None)
     assert_frame_equal(
         dpm.prognosis(models, DATA, OUTCOME, **settings).table, found.table, check_exact=True
