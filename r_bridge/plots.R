@@ -11,8 +11,8 @@
 #'   `"mixtures"`, `"correlations"`, `"missingness"`, `"trace"`.
 #' * [tebm()]: `"timeline"`, all of the above, `"risk"`, `"occupancy"` and `"subject"`.
 #' * [gppm()], [dpmost()]: `"trajectories"`, `"timeline"`, `"splits"`, `"forecast"`.
-#' * [prognosis()]: `"roc"`, `"estimates"`. [conversion_age()], [time_to_event()]: `"predictions"`,
-#'   `"estimates"`.
+#' * [prognosis()]: `"roc"`, `"calibration"`, `"estimates"`, `"differences"`.
+#' * [conversion_age()], [time_to_event()]: `"predictions"`, `"estimates"`, `"differences"`.
 #' * [enrich()]: `"power"`, `"participants"`.
 #'
 #' Other results have one plot each.
@@ -70,7 +70,10 @@ drawings_of <- function(x) {
       trajectories = draw_curves, timeline = draw_fastest, splits = draw_splits,
       forecast = draw_forecast
     ),
-    comparison = list(roc = draw_roc, predictions = draw_predictions, estimates = draw_estimates),
+    comparison = list(
+      roc = draw_roc, calibration = draw_calibration, predictions = draw_predictions,
+      estimates = draw_estimates, differences = draw_differences
+    ),
     subtype_choice = list(draw_choice),
     cox_model = list(draw_hazards),
     kaplan_meier = list(function(table) draw_survival(table, x)),

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from dpmstat.cli import demo, fit, forecast, trials, use, validate
+from dpmstat.cli import demo, fit, forecast, subtypes, trials, use, validate
 from dpmstat.cli.groups import expanded
 from dpmstat.version import __version__
 
@@ -36,6 +36,7 @@ app = _group(
     use.predict,
     forecast.forecast,
     use.set_aside,
+    subtypes.subtype_table,
     use.summary,
     use.plot,
     use.report,

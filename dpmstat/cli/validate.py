@@ -32,12 +32,12 @@ class Delivery:
     def check(self, *inputs: Path) -> None:
         output.check_outputs(inputs, table=self.out, figure=self.plot)
 
-    def deliver(self, findings: Any) -> None:
+    def deliver(self, findings: Any, *kind: str) -> None:
         print(findings, flush=True)
         if self.out:
             output.write_table(findings.table, self.out)
         if self.plot:
-            output.write_figure(findings.plot(), self.plot)
+            output.write_figure(findings.plot(*kind), self.plot)
 
 
 def choose_subtypes(
@@ -126,20 +126,27 @@ def prognosis(
     reading: ReadOptions,
     running: Running,
     resuming: Resuming,
+    compare: Annotated[
+        list[str] | None, Option(help="A column to compare with, such as age. Repeatable.")
+    ] = None,
+    plot_kind: Annotated[
+        Literal["roc", "calibration", "estimates", "differences"], _result("What --plot draws.")
+    ] = "roc",
     folds: Folds = 5,
 ) -> None:
-    """How well baseline stage predicts conversion or death in held-out subjects."""
+    """How well baseline stage predicts conversion or death, beside plain comparators."""
     delivery.check(data, *model)
     models, table = {str(path): dpm.load(path) for path in model}, reading.read(data)
     ends = outcome.table(table, models[str(model[0])])
     options: dict[str, Any] = {
         "horizon": horizon,
+        "compare": compare or (),
         "folds": folds,
         "checkpoint": resuming.checkpoint,
     }
     with resuming.cluster():
         found = dpm.prognosis(models, table, ends, **options | vars(running))
-    delivery.deliver(found)
+    delivery.deliver(found, plot_kind)
 
 
 def consistency(

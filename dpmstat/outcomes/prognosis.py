@@ -57,8 +57,8 @@ def prognosis(
     Parameters
     ----------
     models : model, list of models or dict of str to model
-        Estimators, fitted or not, that name the same `subject` column. Each is refitted with its
-        own settings, on the same folds. Results are labelled by a dict's keys, or else by class.
+        Estimators, fitted or not, that name the same `subject` column. Each is refitted as by
+        `baseline_scores`, on the same folds. Results are labelled by a dict's keys, or by class.
     data : table
         A row a visit, as the models' `fit` takes it. Subjects without an outcome still help to fit
         the models.

@@ -75,13 +75,14 @@ class Spread:
         """Of all the visits; the score of one without markers means nothing.
 
         Visits that were among the `n_fitted` fit better than new ones would, by Akaike's two for
-        each parameter. That is added back.
+        each parameter. That is added back, but not for ordinal readings: equal ones must stay tied.
         """
         return _Misfits.joined(self._misfits(part, n_fitted) for part in parts)
 
     def _misfits(self, part: Residuals, n_fitted: float) -> _Misfits:
         n_markers = part.observed.sum(axis=1)
         n_parameters = _PARAMETERS + part.loading.shape[1] * n_markers / len(part.loading)
+        n_parameters *= part.is_exact.sum(axis=1) / np.maximum(n_markers, 1)
         total = misfit(part, self.square) * (1 + 2 * n_parameters / n_fitted) + part.states.reversal
         mean = np.maximum(n_markers, 1)
         variance = np.maximum(part.observed @ self.square_variance, 0.01) / (9 * mean**2)
