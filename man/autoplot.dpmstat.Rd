@@ -37,9 +37,10 @@ The first that applies is the default. \code{"missingness"}, \code{"risk"} and \
 \code{"mixtures"}, \code{"correlations"}, \code{"missingness"}, \code{"trace"}.
 \item \code{\link[=tebm]{tebm()}}: \code{"timeline"}, all of the above, \code{"risk"}, \code{"occupancy"} and \code{"subject"}.
 \item \code{\link[=gppm]{gppm()}}, \code{\link[=dpmost]{dpmost()}}: \code{"trajectories"}, \code{"timeline"}, \code{"splits"}, \code{"forecast"}.
-\item \code{\link[=prognosis]{prognosis()}}: \code{"roc"}, \code{"estimates"}. \code{\link[=conversion_age]{conversion_age()}}, \code{\link[=time_to_event]{time_to_event()}}: \code{"predictions"},
-\code{"estimates"}.
+\item \code{\link[=prognosis]{prognosis()}}: \code{"roc"}, \code{"calibration"}, \code{"estimates"}, \code{"differences"}.
+\item \code{\link[=conversion_age]{conversion_age()}}, \code{\link[=time_to_event]{time_to_event()}}: \code{"predictions"}, \code{"estimates"}, \code{"differences"}.
 \item \code{\link[=validate]{validate()}}: \code{"checks"}, \code{"calibration"}.
+\item \code{\link[=compare_groups]{compare_groups()}}: \code{"positions"} and, for a model with time, \code{"timeline"}.
 \item \code{\link[=enrich]{enrich()}}: \code{"power"}, \code{"participants"}.
 }
 

@@ -41,8 +41,9 @@ cells that look wrong.}
 \value{
 \code{predict()} gives a data frame with a row for each row of \code{newdata}: \code{stage},
 \code{stage_probability}, \code{expected_stage}, \code{subtype}, \code{subtype_probability} and \code{n_markers}, with
-\code{disease_time} where the model has a clock. \code{augment()} gives a tibble of the data and those
-columns, each name starting with a dot.
+\code{disease_time} where the model has a clock. The last column, \code{typicality}, is the share of
+training subjects whose markers fit the model worse; where it is low, distrust the rest.
+\code{augment()} gives a tibble of the data and those columns, each name starting with a dot.
 }
 \description{
 A prediction never reads the diagnosis or, unless \code{retrospective}, a later visit. One row is

@@ -11,6 +11,7 @@ prognosis(
   data,
   outcome,
   horizon,
+  compare = NULL,
   folds = 5,
   engine = "statsmodels",
   random_state = NULL,
@@ -55,6 +56,9 @@ time_to_event(
 
 \item{horizon}{The time by which the event counts, within the outcome's follow-up.}
 
+\item{compare}{Names of columns, such as age or a clinical score, whose values at the first visit
+are further comparators. Subjects who lack one are left out of every row.}
+
 \item{folds}{Folds of subjects.}
 
 \item{engine}{What runs the regressions: \code{"r"} is this session's \code{\link[=lm]{lm()}}, survival and lme4.
@@ -77,8 +81,9 @@ from where it stopped. That needs the same seed.}
 \item{events}{Names of events, or of markers for all of theirs.}
 }
 \value{
-A list with \code{table}, each measure with its 95\% interval; \code{subjects}; and \code{left_out},
-the others counted by reason.
+A list with \code{table}, each measure with its 95\% interval and its paired difference from
+the first row; \code{subjects}; and \code{left_out}, the others counted by reason. \code{prognosis()} adds
+\code{risks}, every row's held-out predictions.
 }
 \description{
 All models are refitted on the same folds, and judged on the subjects that they did not see.
@@ -86,7 +91,9 @@ All models are refitted on the same folds, and judged on the subjects that they 
 \details{
 \itemize{
 \item \code{prognosis()}: how well the stage at the first visit, alone and with risk, tells who has the
-event by \code{horizon}, allowing for censoring.
+event by \code{horizon}, allowing for censoring: AUC, concordance, Brier score and calibration
+slope. Beside it stand the mean z-score of the first model's markers, a ridge Cox model on its
+markers and covariates, and each column in \code{compare}.
 \item \code{conversion_age()}: how well stage and age predict converters' age at conversion.
 \item \code{time_to_event()}: converters' observed times against the model's time until \code{events}.
 }
@@ -97,7 +104,9 @@ visits$age <- 60 + visits$id \%\% 20 + visits$years
 converted <- conversion_times(visits, "id", "years", "dx", to = "AD")
 model <- tebm(~ b0 + b1 + b2, subject = "id", time = "years", n_starts = 2,
               diagnosis = "dx", control = "CN", case = "AD")
-prognosis(model, visits, converted, horizon = 2, folds = 2, n_jobs = 1)
+found <- prognosis(model, visits, converted, horizon = 2, compare = "age", folds = 2, n_jobs = 1)
+found
+plot(found, "calibration")
 conversion_age(model, visits, converted, age = "age", folds = 2, n_jobs = 1)
 time_to_event(model, visits, converted, events = c("b0", "b1"), folds = 2, n_jobs = 1)
 }

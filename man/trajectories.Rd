@@ -3,14 +3,11 @@
 \name{trajectories}
 \alias{trajectories}
 \alias{time_shifts}
-\alias{subtype_table}
 \title{Tables of a curve model}
 \usage{
 trajectories(model, times = NULL)
 
 time_shifts(model, data, accept_scale = FALSE)
-
-subtype_table(model, data, label = NULL)
 }
 \arguments{
 \item{model}{A fit of \code{\link[=gppm]{gppm()}} or \code{\link[=dpmost]{dpmost()}}; for \code{trajectories()}, also the result of
@@ -22,8 +19,6 @@ subtype_table(model, data, label = NULL)
 
 \item{accept_scale}{Whether to believe every value, even data that look to be in other units and
 cells that look wrong.}
-
-\item{label}{The name of a column of labels, by default the diagnosis.}
 }
 \value{
 A data frame.
@@ -31,12 +26,10 @@ A data frame.
 \description{
 \code{trajectories()} gives each subtype's curves with 95\% bands, or a simulation's true curves.
 \code{time_shifts()} gives the shift that turns each subject's time into disease time.
-\code{subtype_table()} counts the subtypes of \code{\link[=dpmost]{dpmost()}} against a clinical label.
 }
 \examples{
 visits <- simulate_visits(60, binary = 3, controls = 0.5, random_state = 1)$data
 fit <- dpmost(~ b0 + b1 + b2, visits, subject = "id", time = "years", n_starts = 1)
 trajectories(fit, times = c(-1, 1))
 head(time_shifts(fit, visits))
-subtype_table(fit, visits, label = "dx")
 }
