@@ -2,8 +2,9 @@
 
 Steps of 2 SDs are planted in real healthy people, and given to the model as they are (plain), as
 z-score terms, exponentiated (skewed), or with every patient 1 SD higher in all markers (shifted).
-These take turns between the noises. mixed has misreadings that the model does not expect,
-timeline lasting noise, and curves log-normal markers. Without --data the noise is the CSF panel's.
+These take turns between the noises. gliding has true z-score paths of another shape than the
+model's, mixed misreadings that it does not expect, timeline lasting noise, and curves log-normal
+markers. Without --data the noise is the CSF panel's.
 """
 
 from pathlib import Path
@@ -30,6 +31,15 @@ def planted(seed: int, subtypes: int, noises: list[pd.DataFrame], twist: str = "
     elif twist == "shifted":
         data[markers] = data[markers].add(data["dx"] == "AD", axis=0)
     return dpm.SuStaIn(formula, **realistic.ROLES), data
+
+
+def gliding(seed: int, subtypes: int) -> Drawn:
+    """Takes turns between a floor, a convex scale and heavy-tailed noise."""
+    sim = dpm.simulate.cohort(500, zscore=5, subtypes=subtypes, random_state=seed)
+    z = sim.data.filter(regex=r"^z\d")
+    tails = 0.4 * np.random.default_rng([seed, 2]).standard_t(3, z.shape)
+    shaped = (z.clip(lower=-1), z + 0.08 * z**2, z + tails)[seed % 3]
+    return dpm.SuStaIn(sim.formula, **sim.roles), sim.data.assign(**shaped)
 
 
 def mixed(seed: int, subtypes: int) -> Drawn:
@@ -84,7 +94,7 @@ def cases(folder: Path | None) -> dict[str, dict[str, Any]]:
             twist: {"draw": planted, "noises": both, "twist": twist}
             for twist in ("z-scores", "skewed", "shifted")
         },
-        **{draw.__name__: {"draw": draw} for draw in (mixed, timeline, curves)},
+        **{draw.__name__: {"draw": draw} for draw in (gliding, mixed, timeline, curves)},
     }
     found = {
         f"{name}-{n}": {**each, "subtypes": n} for name, each in designs.items() for n in (1, 2)

@@ -4,14 +4,23 @@
 \alias{validate}
 \title{Check a model against held-out subjects}
 \usage{
-validate(model, data, folds = 3, checkpoint = NULL)
+validate(
+  model,
+  data,
+  folds = 3,
+  random_state = NULL,
+  n_jobs = NULL,
+  checkpoint = NULL
+)
 }
 \arguments{
-\item{model}{Any model, fitted or not. Its seed and cores apply.}
+\item{model}{Any model, fitted or not.}
 
 \item{data}{A data frame, one row a visit.}
 
 \item{folds}{Folds of subjects.}
+
+\item{random_state, n_jobs}{The seed, and how many refits run at once; by default the model's.}
 
 \item{checkpoint}{A folder in which finished work is kept, so that an interrupted run goes on
 from where it stopped. That needs the same seed.}

@@ -1,24 +1,26 @@
 # The plots of outcome analyses and trials, each from the engine's table.
 
 draw_choice <- function(table) {
-  panels <- c("Held-out log-likelihood a subject", "Agreement of two disjoint halves")
+  panels <- c("Held-out log-likelihood per subject", "Agreement of two disjoint halves")
   series <- list(
     "As stated" = table$difference,
-    "With flexible markers" = table$flexible - max(table$log_likelihood),
+    "With flexible markers" = table$flexible_difference,
     "Orders" = table$order_agreement, "Assignments" = table$assignment_agreement
   )
   each <- function(values) rep(values, each = nrow(table))
   long <- data.frame(
     table[c("n_subtypes", "chosen")], panel = each(in_order(panels[c(1, 1, 2, 2)])),
     series = each(in_order(names(series))), value = unlist(series),
-    error = table$standard_error * each(c(1, 0, 0, 0)), row.names = NULL
+    error = c(table$standard_error, table$flexible_standard_error, each(c(0, 0))), row.names = NULL
   )
   long <- long[is.finite(long$value), ]
-  ringed <- long[long$chosen & long$series == "As stated", ]
+  ringed <- long[long$chosen & long$series == names(series)[1 + any(table$flexible_decides)], ]
+  scale <- data.frame(panel = in_order(panels)[2], value = 0:1)
   canvas(long, aes(.data$n_subtypes, .data$value, colour = .data$series)) +
     geom_line() +
     ggplot2::geom_pointrange(aes(ymin = .data$value - .data$error,
                                  ymax = .data$value + .data$error)) +
+    ggplot2::geom_blank(aes(y = .data$value), scale, inherit.aes = FALSE) +
     geom_point(data = ringed, shape = 1, size = 7, colour = vermilion) +
     colours_for(long$series) +
     scale_x_continuous("Subtypes", breaks = table$n_subtypes) +

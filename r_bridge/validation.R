@@ -7,7 +7,8 @@
 #' true. Print the result for what each failure means, and what to do.
 #'
 #' @inheritParams choose_subtypes
-#' @param model Any model, fitted or not. Its seed and cores apply.
+#' @param model Any model, fitted or not.
+#' @param random_state,n_jobs The seed, and how many refits run at once; by default the model's.
 #' @return A list with `table`, a row a `check` with its `estimate`, `reference` and whether it
 #'   `passed`, which is `NA` if it could not be run; `calibration`, each event's forecast; and
 #'   `passed`, whether all were run and passed. A cohort that cannot be fitted has the one failed
@@ -20,7 +21,8 @@
 #' tidy(checked)
 #' autoplot(checked)
 #' @export
-validate <- function(model, data, folds = 3, checkpoint = NULL) {
+validate <- function(model, data, folds = 3, random_state = NULL, n_jobs = NULL,
+                     checkpoint = NULL) {
   engine("validate", given())
 }
 
@@ -39,6 +41,8 @@ draw_checks <- function(table) {
   table$most <- pmin(table$most, table$right)
   verdict_strips(table, "estimate", "reference") +
     ggplot2::geom_blank(aes(x = .data$left)) +
+    ggplot2::geom_blank(aes(x = .data$right)) +
+    scale_x_continuous(expand = c(0, 0)) +
     facet_wrap(vars(.data$panel), ncol = 2, scales = "free_x") +
     labs(x = NULL, caption = "Shaded: the range that passes. Line: the reference.")
 }
@@ -51,13 +55,15 @@ draw_event_calibration <- function(table) {
 }
 
 verdict_strips <- function(table, estimate, reference) {
-  table$verdict <- factor(ifelse(table$passed, "Passed", "Failed"), c("Passed", "Failed"))
+  verdicts <- c("Passed", "Weak pass", "Failed")
+  table$verdict <- factor(ifelse(table$passed, "Passed", "Failed"), verdicts)
+  table$verdict[table$weak] <- "Weak pass"
   canvas(table, aes(.data[[estimate]], .data$row)) +
     geom_tile(aes(x = (.data$least + .data$most) / 2, width = .data$most - .data$least),
               height = 0.7, fill = blue, alpha = 0.15) +
     ggplot2::geom_errorbar(aes(xmin = .data[[reference]], xmax = .data[[reference]]), width = 0.7) +
     geom_point(aes(colour = .data$verdict, shape = .data$verdict), size = 3) +
-    ggplot2::scale_colour_manual(NULL, values = c(Passed = blue, Failed = vermilion)) +
-    ggplot2::scale_shape_manual(NULL, values = c(Passed = 16, Failed = 17)) +
+    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(blue, blue, vermilion), verdicts)) +
+    ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 17), verdicts)) +
     labs(y = NULL)
 }

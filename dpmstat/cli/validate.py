@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 import dpmstat as dpm
 from dpmstat.cli import output
@@ -160,6 +160,10 @@ def validate(
     report: Annotated[
         Path | None, _result("Write the model's HTML report, with these checks, here.")
     ] = None,
+    plot_kind: Annotated[
+        Literal["checks", "calibration"], _result("What --plot draws.")
+    ] = "checks",
+    strict: Annotated[bool, _result("Exit with status 3 if a check fails.", "--strict")] = False,
 ) -> None:
     """Check a model on held-out subjects: its order, subtypes, stages and forecasts."""
     outputs = {"table": delivery.out, "figure": delivery.plot, "report": report}
@@ -167,10 +171,12 @@ def validate(
     fitted, table = dpm.load(model).set_params(**vars(running)), reading.read(data)
     with resuming.cluster():
         checked = dpm.validate(fitted, table, folds, checkpoint=resuming.checkpoint)
-    delivery.deliver(checked)
+    delivery.deliver(checked, plot_kind)
     if report:
         fitted.report(report, table, validation=checked)
         output.wrote(report)
+    if strict and checked.failed:
+        raise Exit(3)
 
 
 def consistency(

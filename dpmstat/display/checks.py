@@ -54,9 +54,10 @@ def heading(fit: Fit) -> Iterator[Section]:
     supported = int(fit.diagnostics.get("supported_subtypes", asked))
     if supported < asked:
         warning = (
-            f"{asked} subtypes were asked for, but the data support only {supported}. What more "
-            "of them gain is within chance, or only makes up for markers that fit badly. Fit "
-            f"n_subtypes={supported}, or test on held-out subjects with choose_subtypes()."
+            f"{asked} subtypes were asked for, but the data do not establish more than "
+            f"{supported}. The others improve the fit no more than chance, or badly described "
+            f"markers, would. Fit n_subtypes={supported}, or test on held-out subjects with "
+            "choose_subtypes()."
         )
         yield Section("Too many subtypes", warnings=[warning])
 

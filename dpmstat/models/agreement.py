@@ -23,7 +23,8 @@ def order_agreement(positions: Sequence[Floats]) -> float:
     signs = [np.sign(p[:, :, None] - p[:, None, :]).reshape(len(p), -1) for p in positions]
     units = [s / np.maximum(np.linalg.norm(s, axis=1, keepdims=True), 1) for s in signs]
     taus = (one @ other.T for one, other in combinations(units, 2))
-    return float(np.mean([tau[linear_sum_assignment(-tau)].mean() for tau in taus]))
+    mean = np.mean([tau[linear_sum_assignment(-tau)].mean() for tau in taus])
+    return round(float(mean), 9) + 0.0  # so that a zero is neither 1e-17 nor -0
 
 
 def subtypes_of(model: Model, data: pd.DataFrame) -> Floats:

@@ -412,9 +412,25 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
     def _check_whole(self, design: Design, cohort: Cohort) -> None:
         """Refuse a cohort that cannot support the model. Its folds and resamples are not asked."""
 
+    @property
+    def _may_refuse_fit(self) -> bool:
+        """Whether `_check_fit` has anything to check."""
+        return False
+
+    def _check_fit(self, fit: Any) -> None:
+        """Refuse a fit that would mislead. Those of folds and resamples are not asked."""
+
     def _held_out(self, data: Table) -> Floats:
         """[subject]: the log-likelihood by which cross-validation judges the model."""
-        return self._log_likelihoods(self._cohort(data))
+        return self._log_predictive(self._judged_visits(data))
+
+    def _judged_visits(self, data: Table) -> Cohort:
+        """The visits of `data` that `_held_out` scores."""
+        return self._cohort(data)
+
+    def _log_predictive(self, visits: Cohort) -> Floats:
+        """[subject]: `_held_out`, of those visits."""
+        return self._log_likelihoods(visits)
 
     def _samples_in_folds(self, design: Design) -> int:
         """The `n_samples` that `_held_out` needs."""

@@ -265,6 +265,7 @@ class EventModel(Model):
             yield record(header, fitter, estimate, self._averages)
 
     def _reviewed(self, fit: EventFit, cohort: Cohort) -> Fit:
+        self._check_fit(fit)
         return with_support(self._from_result(fit), cohort)
 
     def _refitter(self, fit: EventFit) -> EventRefitter:
@@ -286,11 +287,13 @@ class EventModel(Model):
         parts = self._staged(self._fitted_visits(cohort), stage_weights, to_score=True)
         return np.concatenate([part.log_likelihood for part in parts])
 
-    def _held_out(self, data: Table) -> Floats:
+    def _judged_visits(self, data: Table) -> Cohort:
+        cohort = self._result.design.apply(data, diagnosis=not self.fit_controls)
+        return without_controls(self._fitted_visits(cohort))
+
+    def _log_predictive(self, visits: Cohort) -> Floats:
         """Averaged over the draws, lest a second subtype gain by hedging one uncertain order."""
         fit = self._result
-        cohort = fit.design.apply(data, diagnosis=not self.fit_controls)
-        visits = without_controls(self._fitted_visits(cohort))
         draws = fit.drawn_parameters or [fit.parameters]
         return staging.log_predictive(fit.marker_models, draws, visits, fit.noise)
 

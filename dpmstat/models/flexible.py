@@ -3,6 +3,9 @@
 Where a marker does not behave as the model says, a further subtype fits better although there is
 one course: two straight z-score paths can imitate one step, and two sigmoids one skewed marker. A
 subtype that only mends such a misfit gains nothing in the twin.
+
+The twin gives a z-score marker one step, and so cannot see subtypes of markers that really glide.
+For those there is a second description: the model's own copula, with the twin's margins.
 """
 
 from dataclasses import dataclass, replace

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import ne
 
 import numpy as np
 
@@ -10,12 +11,15 @@ from dpmstat.data.cohort import Cohort
 from dpmstat.events.estimate.set_up import without_controls
 from dpmstat.models.base import Model
 from dpmstat.models.flexible import flexible_twin, is_flexible
+from dpmstat.models.margins import has_z_scores, log_copula, log_margins
 from dpmstat.resampling.gains import gain
 from dpmstat.results.base import Fit
 
 TIE = 0.25
 """Summed log-likelihoods this close are equal. A subtype that copies another gains next to
 nothing, but with a standard error that is smaller still."""
+_MARGIN_PARAMETERS = 5
+"""About how many more a marker has when its distribution is learned."""
 
 
 def supported_count(scores: Floats, allowed: Bools | None = None) -> int:
@@ -31,10 +35,20 @@ def supported_count(scores: Floats, allowed: Bools | None = None) -> int:
     return next(int(count) + 1 for count in counts if not is_beaten(scores[count]))
 
 
-def confirmed_count(own: Floats, flexible: Floats) -> int:
-    """Of the last row of `own`, or of the flexible twin where that fits better."""
-    fits_better = flexible.sum(axis=1).max() > own[-1].sum()
-    return supported_count(flexible) if fits_better else len(own)
+def best_description(bare: Floats, gliding: Floats | None = None) -> Floats:
+    """Of scores[count, subject] with bare markers, and with z-score paths under learned margins.
+
+    The paths are the user's own account, and were not refitted, so they lose only clearly.
+    """
+    if gliding is None:
+        return bare
+    steps, paths = (scores[scores.sum(axis=1).argmax()] for scores in (bare, gliding))
+    return bare if gain(steps, paths).is_clear else gliding
+
+
+def confirmed_count(own: Floats, flexible: Floats) -> int | None:
+    """The count by the flexible description, if that fits better than the last row of `own`."""
+    return supported_count(flexible) if flexible.sum(axis=1).max() > own[-1].sum() else None
 
 
 def with_support(model: Model, cohort: Cohort) -> Fit:
@@ -46,16 +60,27 @@ def with_support(model: Model, cohort: Cohort) -> Fit:
     fit, design, fits = model.result_, model.result_.design, [*model.submodels_, model]
     if len(fits) == 1:
         return fit
-    fitted = cohort if fit.settings.get("fit_controls", True) else without_controls(cohort)
+    fitted = model._fitted_visits(cohort)
+    fitted = fitted if fit.settings.get("fit_controls", True) else without_controls(fitted)
     own = _charged(fits, [each._log_likelihoods(fitted) for each in fits])
     count = supported_count(own)
     if count > 1 and fit.settings["method"] == "joint" and not is_flexible(model, design, cohort):
-        twin = flexible_twin(model, design, cohort)
-        twins = twin.fits(cohort, n_subtypes=count, n_samples=0)
-        flexible = _charged(twins, [twin.log_likelihoods(each, fitted) for each in twins])
-        count = confirmed_count(own[:count], flexible)
+        count = confirmed_count(own[:count], _flexible(fits[:count], cohort, fitted)) or count
     submodels = tuple(_noted(each, count) for each in fit.submodels)
     return replace(_noted(fit, count), submodels=submodels)
+
+
+def _flexible(fits: Sequence[Model], cohort: Cohort, fitted: Cohort) -> Floats:
+    """[count, subject]: the charged scores of the `fitted` visits, described flexibly."""
+    design = fits[0].result_.design
+    twin = flexible_twin(fits[0], design, cohort)
+    twins = twin.fits(cohort, n_subtypes=len(fits), n_samples=0)
+    descriptions = [_charged(twins, [twin.log_likelihoods(each, fitted) for each in twins])]
+    if has_z_scores(design):
+        copulas = [log_copula(each, fitted, fitted, each._log_likelihoods) for each in fits]
+        descriptions.append(_charged(fits, copulas) + log_margins(twins[0], design.markers, fitted))
+    n_freed = sum(map(ne, design.markers, twin.design.markers)) + sum(map(bool, twin.axes))
+    return best_description(*descriptions) - _MARGIN_PARAMETERS * n_freed / fitted.n_subjects
 
 
 def _noted(fit: Fit, count: int) -> Fit:

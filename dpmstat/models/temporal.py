@@ -22,7 +22,6 @@ from dpmstat.models.base import Formula, Labels, Table
 from dpmstat.models.event_base import EventModel, FittedMarkers
 from dpmstat.models.subtype_table import SubtypeModel
 from dpmstat.models.timeline_checks import refuse_carried_forward, refuse_idle_ends
-from dpmstat.results.base import Fit
 from dpmstat.results.events import EventFit
 
 
@@ -305,10 +304,13 @@ class TEBM(EventModel, SubtypeModel):
             require_worsening(design.markers, fitted, either_way, str(self.time))
             refuse_carried_forward(design.markers, fitted)
 
-    def _reviewed(self, fit: EventFit, cohort: Cohort) -> Fit:
-        if self.method == "joint" and self.order is None:
+    @property
+    def _may_refuse_fit(self) -> bool:
+        return self.method == "joint" and self.order is None
+
+    def _check_fit(self, fit: EventFit) -> None:
+        if self._may_refuse_fit:
             refuse_idle_ends(fit)
-        return super()._reviewed(fit, cohort)
 
     def _fitted_visits(self, cohort: Cohort) -> Cohort:
         return cohort

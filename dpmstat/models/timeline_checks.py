@@ -39,10 +39,11 @@ def refuse_idle_ends(fit: EventFit) -> None:
     if not is_idle.any() or (~is_idle).sum() < 2:
         return
     telling = fit.position[:, ~is_idle[fit.layout.marker]]
-    first, last = fit.position.min(axis=1), fit.position.max(axis=1)
-    if (first < telling.min(axis=1)).any() or (last > telling.max(axis=1)).any():
+    is_outside = (telling.min(axis=1) > fit.position.T) | (telling.max(axis=1) < fit.position.T)
+    if len(at_ends := np.unique(fit.layout.marker[is_outside.any(axis=1)])):
+        names = listing(map(repr, markers["marker"].iloc[at_ends]))
         raise DataError(
-            f"No event shows in {listing(map(repr, markers['marker'][is_idle]))}: the values do "
-            "not change with the stage that the other markers give. The wait for an event that is "
-            "not there would lengthen the timeline. Leave such markers out of the formula."
+            f"No event shows in {names}: the values do not change with the stage that the other "
+            "markers give. The wait for an event that is not there would lengthen the timeline. "
+            "Leave such markers out of the formula."
         )

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from dpmstat.arrays import Bools, Floats, Ints
-from dpmstat.data.cohort import Cohort, Marker
+from dpmstat.data.cohort import Cohort
 from dpmstat.data.prepare.design import Design
 from dpmstat.data.tables.frames import as_table
 from dpmstat.data.visits.arrangement import Visits
@@ -20,7 +20,7 @@ from dpmstat.engines import allowed_jobs, require_engine
 from dpmstat.errors import DataError
 from dpmstat.models import settings
 from dpmstat.models.base import Model, Table, design_of, refit
-from dpmstat.models.folds import assign_folds, fit_fold
+from dpmstat.models.folds import assign_folds, fit_fold, redirected
 from dpmstat.models.temporal import TEBM
 from dpmstat.outcomes.pace import cox_risk, mean_pace
 from dpmstat.outcomes.tables import (
@@ -235,7 +235,7 @@ def _fit_without(
     validation: CrossValidation, model: Model, whole: Design, fold: int, seed: int
 ) -> FoldFit:
     training, plan = validation.table[validation.fold_of_row != fold], validation.plan
-    like = _redirected(whole, design_of(model, training))
+    like = redirected(whole, design_of(model, training))
     fitted = fit_fold(model, training, like, seed, **_short_chains(model, like))
     design = fitted.result_.design
     timed = plan.horizon is not None and _has_risk(fitted)
@@ -258,20 +258,6 @@ def _short_chains(model: Model, design: Design) -> dict[str, int]:
 
 def _has_risk(model: Model) -> bool:
     return "horizon" in signature(model.predict).parameters and "time" in model.events_
-
-
-def _redirected(whole: Design, training: Design) -> Design:
-    """The whole cohort's levels and thresholds, with the directions that the training fold shows.
-
-    A direction learned from the held-out diagnoses would let noise predict them.
-    """
-
-    def turned(marker: Marker, own: Marker) -> Marker:
-        if own.sign == marker.sign:
-            return marker
-        return replace(marker, sign=own.sign, levels=marker.levels[::-1], at=own.at, max=own.max)
-
-    return replace(whole, markers=tuple(map(turned, whole.markers, training.markers)))
 
 
 def _scores(predictions: pd.DataFrame) -> pd.DataFrame:

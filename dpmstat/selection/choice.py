@@ -19,10 +19,20 @@ from dpmstat.resampling.runner import describe_failures
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+CRITERIA = ["log_likelihood", "difference", "standard_error"]
+FLEXIBLE_CRITERIA = ["flexible", "flexible_difference", "flexible_standard_error"]
+
 _WEAK = 6
 """A fall in CVIC below this is a held-out likelihood ratio under 20."""
 _LEAST_AGREEMENT = 0.3
 """Of two halves' assignments, as an adjusted Rand index."""
+_FLEXIBLE_DECIDES = (
+    "The markers fit better when described flexibly, with each one's distribution learned from "
+    "the data. So the choice rests on this table, in which no subtype gains by mending a misfit."
+)
+_FLEXIBLE_IS_WORSE = (
+    "Learning each marker's distribution fits no better, so the first table decides."
+)
 _HEADINGS = {
     "n_subtypes": "subtypes",
     "log_likelihood": "log-likelihood",
@@ -52,11 +62,13 @@ class SubtypeChoice(Findings):
           subjects, with their subtypes matched.
         - `assignment_agreement`: the adjusted Rand index of the subtypes that the two halves' fits
           give to everyone. It is 1 where they agree, and 0 by chance.
-        - `flexible`: `log_likelihood` with the markers described flexibly, where that was tried.
+        - `flexible`, `flexible_difference`, `flexible_standard_error`: `log_likelihood` and those
+          two with the markers described flexibly, where that was tried.
     best : int
         The smallest number that no other beats by two paired standard errors, and by 0.5 in CVIC.
-        Numbers that leave a subtype less than one subject's share are passed over. Where
-        `flexible` is higher than `log_likelihood`, the same rule is applied to that instead.
+        Numbers that leave a subtype less than one subject's share are passed over.
+    flexible_decides : bool
+        Whether `flexible` is higher than `log_likelihood`, so that the rule was applied to that.
     n_subjects : int
         How many held-out subjects the table rests on.
     n_unexplained : int
@@ -80,6 +92,7 @@ class SubtypeChoice(Findings):
 
     table: pd.DataFrame
     best: int
+    flexible_decides: bool
     n_subjects: int
     n_unexplained: int
     n_folds: int
@@ -109,18 +122,24 @@ class SubtypeChoice(Findings):
         }
         if self.n_unexplained:
             facts["Left out, impossible under every count"] = f"{self.n_unexplained:,}"
-        shown = self.table.drop(columns="similarity").dropna(axis=1, how="all")
-        shown = shown.rename(columns=_HEADINGS)
-        section = Section("", facts, shown, list(self._notes()), list(self._cautions()))
-        return Summary("Number of subtypes", [section])
-
-    @property
-    def _is_flexible_better(self) -> bool:
-        tried = self.table.dropna(subset="flexible")
-        return bool(len(tried) and tried["flexible"].max() > tried["log_likelihood"].iloc[-1])
+        shown = self.table.drop(columns=["similarity", *FLEXIBLE_CRITERIA])
+        shown = shown.dropna(axis=1, how="all").rename(columns=_HEADINGS)
+        sections = [Section("", facts, shown, list(self._notes()), list(self._cautions()))]
+        if len(
+            flexible := self.table[["n_subtypes", *FLEXIBLE_CRITERIA]].dropna(subset="flexible")
+        ):
+            flexible.columns = [_HEADINGS.get(name, name) for name in ("n_subtypes", *CRITERIA)]
+            note = _FLEXIBLE_DECIDES if self.flexible_decides else _FLEXIBLE_IS_WORSE
+            sections.append(Section("With flexible markers", {}, flexible, [note]))
+        return Summary("Number of subtypes", sections)
 
     def _notes(self) -> Iterator[str]:
-        yield "The choice is the smallest count that no other beats by two standard errors."
+        where = ", in the table with flexible markers" * self.flexible_decides
+        yield f"The choice is the smallest count that no other beats by two standard errors{where}."
+        yield (
+            "Log-likelihood is held out, per subject; cvic is minus twice its sum. Smallest is the "
+            "share of the smallest subtype."
+        )
         if not is_filled(self.table["smallest_fraction"].to_numpy(), self.n_subjects).all():
             yield "Counts that leave a subtype empty are passed over."
         if self.table["order_agreement"].isna().all():
@@ -130,16 +149,12 @@ class SubtypeChoice(Findings):
                 "Orders and assignments show how well two disjoint halves of the subjects agree: "
                 "1 is perfect, and 0 is chance."
             )
-        if self._is_flexible_better:
-            yield (
-                "The markers fit better when described flexibly, so that column decides: the "
-                "default method with bare terms or, for curves, with skewed markers logged."
-            )
 
     def _cautions(self) -> Iterator[str]:
         if self.failures:
             yield describe_failures(self.failures, self.n_folds, "folds")
-        fall = -np.diff(self.table["cvic"], prepend=np.inf)[self.best - 1]
+        deciding = self.table["flexible" if self.flexible_decides else "log_likelihood"]
+        fall = 2 * self.n_subjects * np.diff(deciding, prepend=-np.inf)[self.best - 1]
         if fall < _WEAK:
             yield (
                 f"The CVIC is only {fall:.1f} below that of {count(self.best - 1, 'subtype')}: "
@@ -159,7 +174,8 @@ class SubtypeChoice(Findings):
         Returns
         -------
         pandas.DataFrame
-            `table`, with a column `chosen` that is true in the row of `best`.
+            `table`, with a column `chosen` that is true in the row of `best`, and
+            `flexible_decides`.
 
         Examples
         --------
@@ -173,7 +189,9 @@ class SubtypeChoice(Findings):
         0           1   False
         1           2    True
         """
-        return self.table.assign(chosen=self.table["n_subtypes"] == self.best)
+        return self.table.assign(
+            chosen=self.table["n_subtypes"] == self.best, flexible_decides=self.flexible_decides
+        )
 
     def plot(self) -> Figure:
         """Draw the held-out fit and the agreement of two halves against the number of subtypes.
@@ -181,8 +199,8 @@ class SubtypeChoice(Findings):
         Returns
         -------
         matplotlib.figure.Figure
-            Two panels: `difference` with its standard error, beside `flexible` where that was
-            tried; and `order_agreement` with `assignment_agreement`. The choice is ringed.
+            Two panels: `difference` with its standard error, beside the flexible one where that
+            was tried; and `order_agreement` with `assignment_agreement`. The choice is ringed.
 
         Examples
         --------
@@ -204,17 +222,21 @@ def is_filled(smallest: Floats, n_subjects: int) -> Bools:
 @style.styled
 def _draw(table: pd.DataFrame) -> Figure:
     figure, (fit, halves) = style.panels(2, height=2.8, sharex=True)
-    counts, chosen = table["n_subtypes"], table[table["chosen"]]
+    counts = table["n_subtypes"]
     fit.axhline(0, color=style.GREY, linewidth=0.7)
-    fit.errorbar(
-        counts, table["difference"], table["standard_error"], fmt="o-", capsize=3, color=style.BLUE
-    )
-    if table["flexible"].notna().any():
-        flexible = table["flexible"] - table["log_likelihood"].max()
-        fit.plot(counts, flexible, "^:", color=style.GREY, label="With flexible markers")
+    series = [
+        ("As stated", CRITERIA, style.BLUE),
+        ("With flexible markers", FLEXIBLE_CRITERIA, style.BLACK),
+    ]
+    deciding = series[int(table["flexible_decides"].any())][1]
+    for label, columns, colour in series[: 1 + int(table["flexible"].notna().any())]:
+        line = "o-" if columns is deciding else "o:"
+        _, difference, error = (table[column] for column in columns)
+        fit.errorbar(counts, difference, error, fmt=line, capsize=3, color=colour, label=label)
+    chosen = table[table["chosen"]]
     ring: dict[str, Any] = {"ms": 13, "mfc": "none", "color": style.VERMILION}
-    fit.plot(chosen["n_subtypes"], chosen["difference"], "o", label="Chosen", **ring)
-    fit.set(title="Held-out log-likelihood a subject", ylabel="Difference from the best (± SE)")
+    fit.plot(chosen["n_subtypes"], chosen[deciding[1]], "o", label="Chosen", **ring)
+    fit.set(title="Held-out log-likelihood per subject", ylabel="Less the best count's (± SE)")
     halves.plot(counts, table["order_agreement"], "D-", color=style.GREEN, label="Orders")
     halves.plot(
         counts, table["assignment_agreement"], "s--", color=style.ORANGE, label="Assignments"

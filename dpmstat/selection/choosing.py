@@ -23,10 +23,11 @@ from dpmstat.models.agreement import (
 from dpmstat.models.base import Model, Table, design_of
 from dpmstat.models.flexible import flexible_twin, is_flexible
 from dpmstat.models.folds import assign_folds, fit_fold
-from dpmstat.models.support import confirmed_count, supported_count
+from dpmstat.models.margins import has_z_scores, log_copula, log_margins
+from dpmstat.models.support import best_description, confirmed_count, supported_count
 from dpmstat.resampling.gains import gain
 from dpmstat.resampling.runner import Failure, Folder, run_tasks, split_failures
-from dpmstat.selection.choice import SubtypeChoice, is_filled
+from dpmstat.selection.choice import CRITERIA, FLEXIBLE_CRITERIA, SubtypeChoice, is_filled
 from dpmstat.serialise.tags import stored_as
 
 
@@ -89,20 +90,17 @@ def choose_subtypes(
     study = _Study(model, table, design, checkpoint)
     results = study.run(study.fold, "Choosing subtypes", fold_of_row, max_subtypes)
     tried, failures = split_failures(results, least=max(2, folds // 2 + 1), what="folds")
-    best, flexible = _best(tried), None
+    best, flexible, confirmed = _best(tried), None, None
     if best > 1 and not is_flexible(model, *model._prepare(table, design)):
         twins = study.run(study.flexible_fold, "Trying flexible markers", fold_of_row, best)
         split_failures(twins, least=0, what="folds with flexible markers")
-        both = [pair for pair in zip(results, twins, strict=True) if not _any_failed(pair)]
-        if both:
-            scores = _held_out(
-                [np.vstack([own.log_likelihoods[:best], twin]) for own, twin in both]
-            )
-            flexible = scores[best:].mean(axis=1)
-            best = confirmed_count(scores[:best], scores[best:])
+        if both := [pair for pair in zip(results, twins, strict=True) if not _any_failed(pair)]:
+            own, *others = _descriptions(both, best)
+            flexible = best_description(*others)
+            confirmed = confirmed_count(own, flexible)
     half_of_row = assign_folds(table, design, 2, model.random_state)
     halves = study.run(study.half, "Comparing halves", half_of_row, max_subtypes)
-    return _choice(tried, failures, best, flexible, None if _any_failed(halves) else halves)
+    return _choice(tried, failures, flexible, confirmed, None if _any_failed(halves) else halves)
 
 
 @stored_as("SubtypeFold")
@@ -115,6 +113,18 @@ class _SubtypeFold(NamedTuple):
     """For each count, [subtype, event]."""
     smallest: Floats
     """[count]: the share of the smallest subtype."""
+    copulas: Floats | None = None
+    """[count, held-out subject]: `log_copula`, where there are z-score markers."""
+
+
+@stored_as("FlexibleFold")
+class _FlexibleFold(NamedTuple):
+    """One fold's fits of the flexible twin."""
+
+    log_likelihoods: Floats
+    """[count, held-out subject]"""
+    margins: Floats
+    """[held-out subject]: `log_margins` of the model's z-score markers, under one subtype."""
 
 
 @stored_as("SubtypeHalf")
@@ -150,20 +160,28 @@ class _Study:
 
     def fold(self, left_out: Bools, most: int, seed: int) -> _SubtypeFold:
         fits = self._fits(left_out, most, seed, self.model._samples_in_folds(self.design))
+        visits, copulas = fits[0]._judged_visits(self.table[left_out]), None
+        if has_z_scores(self.design):
+            training = fits[0]._judged_visits(self.table[~left_out])
+            copulas = np.array([log_copula(f, training, visits, f._log_predictive) for f in fits])
         return _SubtypeFold(
-            np.array([fit._held_out(self.table[left_out]) for fit in fits]),
+            np.array([fit._log_predictive(visits) for fit in fits]),
             [positions_of(fit) for fit in fits],
             np.array([fit.fractions_.min() for fit in fits]),
+            copulas,
         )
 
-    def flexible_fold(self, left_out: Bools, most: int, seed: int) -> Floats:
-        """[count, held-out subject]"""
+    def flexible_fold(self, left_out: Bools, most: int, seed: int) -> _FlexibleFold:
         design, cohort = self.model._prepare(self.table[~left_out], self.design)
         twin = flexible_twin(self.model, design, cohort)
         quiet = {"random_state": seed, "n_jobs": 1, "progress": False}
         n_samples = twin.model._samples_in_folds(twin.design)
         fits = twin.fits(cohort, n_subtypes=most, n_samples=n_samples, **quiet)
-        return np.array([twin.held_out(fit, self.table[left_out]) for fit in fits])
+        held_out = self.table[left_out]
+        return _FlexibleFold(
+            np.array([twin.held_out(fit, held_out) for fit in fits]),
+            log_margins(fits[0], design.markers, fits[0]._judged_visits(held_out)),
+        )
 
     def half(self, left_out: Bools, most: int, seed: int) -> _SubtypeHalf:
         fits = self._fits(left_out, most, seed, n_samples=0)
@@ -217,38 +235,51 @@ def _best(tried: Sequence[_SubtypeFold]) -> int:
     return supported_count(scores, is_filled(smallest, scores.shape[1]))
 
 
+def _descriptions(folds: Sequence[tuple[_SubtypeFold, _FlexibleFold]], most: int) -> list[Floats]:
+    """[count, subject]: the model's own scores, the twin's and, with z-score markers, those of the
+    model's copula with the twin's margins."""
+    stacks = []
+    for own, twin in folds:
+        mended = [] if own.copulas is None else [own.copulas[:most] + twin.margins]
+        stacks.append(np.vstack([own.log_likelihoods[:most], twin.log_likelihoods, *mended]))
+    scores = _held_out(stacks)
+    return np.split(scores, len(scores) // most)
+
+
 def _choice(
     tried: Sequence[_SubtypeFold],
     failures: tuple[str, ...],
-    best: int,
     flexible: Floats | None,
+    confirmed: int | None,
     halves: Sequence[_SubtypeHalf] | None,
 ) -> SubtypeChoice:
     scores = _held_out([fold.log_likelihoods for fold in tried])
-    gains = [gain(row, scores[scores.mean(axis=1).argmax()]) for row in scores]
     orders = zip(*(fold.positions for fold in tried), strict=True)
     table = pd.DataFrame(
-        {
-            "n_subtypes": np.arange(len(scores)) + 1,
-            "cvic": -2 * scores.sum(axis=1),
-            "log_likelihood": scores.mean(axis=1),
-            "difference": [each.mean for each in gains],
-            "standard_error": [each.standard_error for each in gains],
-            "similarity": [order_agreement(of_folds) for of_folds in orders],
-            "smallest_fraction": np.mean([fold.smallest for fold in tried], axis=0),
-        }
+        {"n_subtypes": np.arange(len(scores)) + 1, "cvic": -2 * scores.sum(axis=1)}
     )
-    table = table.assign(
-        **_agreement(halves), flexible=pd.Series(flexible, dtype=float).reindex(table.index)
+    table = table.join(_criteria(scores, CRITERIA)).assign(
+        similarity=[order_agreement(of_folds) for of_folds in orders],
+        smallest_fraction=np.mean([fold.smallest for fold in tried], axis=0),
+        **_agreement(halves),
     )
     return SubtypeChoice(
-        table=table,
-        best=best,
+        table=table.join(_criteria(flexible, FLEXIBLE_CRITERIA)),
+        best=confirmed or _best(tried),
+        flexible_decides=confirmed is not None,
         n_subjects=scores.shape[1],
         n_unexplained=sum(fold.log_likelihoods.shape[1] for fold in tried) - scores.shape[1],
         n_folds=len(tried) + len(failures),
         failures=failures,
     )
+
+
+def _criteria(scores: Floats | None, names: list[str]) -> pd.DataFrame:
+    """A row a count: its mean score, that less the highest, and the standard error of this."""
+    if scores is None:
+        return pd.DataFrame(columns=names, dtype=float)
+    highest = scores[scores.mean(axis=1).argmax()]
+    return pd.DataFrame([(row.mean(), *gain(row, highest)) for row in scores], columns=names)
 
 
 def _agreement(halves: Sequence[_SubtypeHalf] | None) -> dict[str, Any]:

@@ -67,9 +67,9 @@ def check_halves(halves: Sequence[Half], n_subjects: int) -> Check:
     if not all(len(half.promised) for half in halves):
         reason = f"The fit has no intervals by which to judge a Kendall's tau of {agreement:.2f}."
         return Check.not_run("halves", reason)
-    promised = np.concatenate([half.promised for half in halves]).round(9)
+    promised = np.concatenate([half.promised for half in halves])
     least = float(np.quantile(promised, LEVEL, method="lower"))
-    check = Check("halves", round(agreement, 9), promised.mean(), least, subjects=n_subjects)
+    check = Check("halves", agreement, promised.mean(), least, most=1.0, subjects=n_subjects)
     note = "The halves agree little, as their wide intervals foretold: the order is uncertain."
     return check.weak_if(agreement < _LITTLE_AGREEMENT, note)
 

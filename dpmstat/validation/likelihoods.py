@@ -193,6 +193,6 @@ def check_gain(name: str, gains: Floats) -> Check:
     errors = stats.t.isf(LEVEL, len(gains) - 1) if name == "order" else CLEAR
     clear = max(errors * found.standard_error, TIE / len(gains))
     least = clear if name in _MUST_WIN else -clear
-    check = Check(name, found.mean, 0.0, least, subjects=len(gains))
+    check = Check(name, found.mean + 0.0, 0.0, least, subjects=len(gains))
     note = "The order fits no clearly better than none, so this cohort does not establish it."
     return check.weak_if(name == "order" and found.mean < clear, note)

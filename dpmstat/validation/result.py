@@ -51,7 +51,7 @@ class Validation(Findings):
         - `passed`: whether the estimate is from `least` to `most`. It is missing if the check
           could not be run.
         - `subjects`: how many it rests on.
-        - `weak`: whether it passed only because the cohort says little.
+        - `weak`: whether it passed only because the data were too uninformative to fail.
         - `note`: why it was not run, or what else a reader needs.
     calibration : pandas.DataFrame
         For a model with time, a row an `event`: the net share of `subjects` who passed its
@@ -61,7 +61,7 @@ class Validation(Findings):
         The adjusted Rand index between the subtypes that the two halves' fits give each visit. NaN
         for a model of one course.
     passed : bool
-        Whether every check was run, and passed.
+        Whether every check was run, and passed. The validation itself is true or false by this.
     failed : tuple of str
         The checks that failed.
     not_run : tuple of str
@@ -100,6 +100,10 @@ class Validation(Findings):
     def passed(self) -> bool:
         """Whether every check was run, and passed."""
         return not self.failed and not self.not_run
+
+    def __bool__(self) -> bool:
+        """Give `passed`, so that `if validate(...)` means what it says."""
+        return self.passed
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -155,7 +159,7 @@ class Validation(Findings):
         >>> model = dpm.EBM(sim.formula, **sim.roles, method="classic", n_samples=400, n_jobs=1)
         >>> checked = dpm.validate(model, sim.data, folds=2)
         >>> checked.plot_data()["question"][0]
-        'Do two halves agree as promised?'
+        'Do halves agree as intervals imply?'
         """
         if kind not in self._kinds:
             kinds = listing(map(repr, self._kinds)) or "none, since no check could be run"
@@ -242,7 +246,7 @@ class Validation(Findings):
         named = {
             "failed": self.failed,
             "not run": self.not_run,
-            "weak evidence": tuple(self.table["check"][self.table["weak"]]),
+            "too little evidence to fail": tuple(self.table["check"][self.table["weak"]]),
         }
         parts = (f"{what}: {', '.join(names)}" for what, names in named.items() if names)
         return "; ".join([f"{how_many} {count(len(self.table), 'check')} passed", *parts])
@@ -264,4 +268,4 @@ def recipe_of(model: Model) -> dict[str, Any]:
 def _range(least: float, most: float) -> str:
     if np.isnan(least):
         return "-"
-    return f"from {number(least)}" if np.isinf(most) else f"{number(least)} to {number(most)}"
+    return f"at least {number(least)}" if np.isinf(most) else f"{number(least)} to {number(most)}"

@@ -16,7 +16,7 @@ from dpmstat.events.estimate.set_up import without_controls
 from dpmstat.models.agreement import assignment_agreement
 from dpmstat.models.base import Model, Table, design_of
 from dpmstat.models.event_base import EventModel
-from dpmstat.models.folds import assign_folds, fit_fold
+from dpmstat.models.folds import assign_folds, fit_fold, redirected
 from dpmstat.resampling.runner import Failure, Folder, run_tasks, split_failures
 from dpmstat.serialise.tags import stored_as
 from dpmstat.validation import forecasts, halves, likelihoods, staging
@@ -25,7 +25,15 @@ from dpmstat.validation.verdicts import Check, table_of
 from dpmstat.validation.wording import CHECKS
 
 
-def validate(model: Model, data: Table, folds: int = 3, *, checkpoint: Folder = None) -> Validation:
+def validate(
+    model: Model,
+    data: Table,
+    folds: int = 3,
+    *,
+    random_state: int | None = None,
+    n_jobs: int | None = None,
+    checkpoint: Folder = None,
+) -> Validation:
     """Check a model against subjects that it was not fitted on.
 
     The model is refitted to two disjoint halves of the subjects, and without each fold, data
@@ -37,12 +45,16 @@ def validate(model: Model, data: Table, folds: int = 3, *, checkpoint: Folder = 
     Parameters
     ----------
     model : EBM, SuStaIn, TEBM, GPPM or DPMoSt
-        The settings to fit with; it need not be fitted, and is left as it is. Its `random_state`,
-        `n_jobs` and `progress` apply to the refits.
+        The settings to fit with; it need not be fitted, and is left as it is. Its `progress`
+        applies to the refits.
     data : table
         A row a visit, as the model's `fit` takes it.
     folds : int, default 3
         The number of folds. They hold whole subjects, and are stratified by diagnosis.
+    random_state : int, optional
+        The seed of the folds, the halves and their fits; by default the model's.
+    n_jobs : int, optional
+        How many refits run at once, or -1 for one a core; by default the model's.
     checkpoint : str or path, optional
         A folder in which finished refits are kept, so that an interrupted call can resume.
 
@@ -73,13 +85,16 @@ def validate(model: Model, data: Table, folds: int = 3, *, checkpoint: Folder = 
     """
     table = as_table(data)
     design = design_of(model, table)
-    model = clone(model)
+    running = {"random_state": random_state, "n_jobs": n_jobs}
+    model = clone(model).set_params(**{k: v for k, v in running.items() if v is not None})
     fold_of_row = assign_folds(table, design, folds, model.random_state)
     about = partial(
         Validation, n_subjects=design.account.n_subjects, n_folds=folds, **recipe_of(model)
     )
     try:
         design_of(model, table, whole=True)
+        if model._may_refuse_fit:
+            _try_whole(model, table, design)
     except DataError as refusal:
         return _refused(about, refusal)
     half_of_row = assign_folds(table, design, 2, model.random_state)
@@ -96,7 +111,7 @@ def validate(model: Model, data: Table, folds: int = 3, *, checkpoint: Folder = 
     )
     if any(isinstance(result, Failure) for result in results[:folds]):
         try:
-            fit_fold(model, table, design, model.random_state or 0, n_samples=0)
+            _try_whole(model, table, design)
         except DataError as refusal:
             return _refused(about, refusal)
     tried, failures = split_failures(results[:folds], least=max(2, folds // 2 + 1), what="folds")
@@ -116,6 +131,12 @@ def validate(model: Model, data: Table, folds: int = 3, *, checkpoint: Folder = 
         else np.nan,
         failures=failures,
     )
+
+
+def _try_whole(model: Model, table: pd.DataFrame, design: Design) -> None:
+    """Raise what `fit` would, from a quick fit to everyone."""
+    whole = fit_fold(model, table, design, model.random_state or 0, n_samples=0)
+    whole._check_fit(whole.result_)
 
 
 def _refused(about: partial[Validation], refusal: DataError) -> Validation:
@@ -150,7 +171,7 @@ def _task(
     if task >= n_folds:
         return halves.fit_half(model, table[half_of_row == task - n_folds], table, like, seed)
     training, held_out = table[fold_of_row != task], table[fold_of_row == task]
-    fits = likelihoods.FoldFits(model, training, like, seed)
+    fits = likelihoods.FoldFits(model, training, redirected(like, design_of(model, training)), seed)
     learned, cohort = (_modelled(fits.model, part) for part in (training, held_out))
     reasons = likelihoods.rivals_of(model, like, _is_timed(model))
     rivals = [name for name, reason in reasons.items() if reason is None]

@@ -20,9 +20,9 @@ CHECKS = {
         "The model cannot be fitted to this cohort, so no other check was run.",
     ),
     "halves": CheckWords(
-        "Do two halves agree as promised?",
+        "Do halves agree as intervals imply?",
         "Kendall's tau between the orders of disjoint halves of the subjects, against the tau that "
-        "their own intervals promise.",
+        "their own intervals imply.",
         "Two halves of the cohort disagree on the order by more than their intervals allow, so "
         "those are too narrow. Report the intervals of bootstrap(), and only the parts of the "
         "order that they settle.",
@@ -31,12 +31,14 @@ CHECKS = {
         "Do the markers share a course?",
         f"{_GAIN} with no common course: each marker on its own or, where times are known, flat "
         "curves. It must be clearly above 0.",
-        "New subjects are explained about as well, or better, with no common course, so the order "
-        "may be noise. Do not interpret it. Check that each row holds one subject's values; then "
-        "add subjects, or markers that change with the disease.",
+        "Each marker on a course of its own explains new subjects about as well, or better. If "
+        "the markers share no course, the order is noise: check that each row holds one subject's "
+        "values, and add subjects or markers that change with the disease. If subjects differ in "
+        "their course, which a failed check of more subtypes suggests, the order is only their "
+        "average. Either way, do not stage individuals by it without other evidence.",
     ),
     "order": CheckWords(
-        "Is the order no worse than none?",
+        "Is an order as good as all at once?",
         f"{_GAIN} of a refit with no order, in which all markers turn abnormal together.",
         "New subjects are explained better if all markers turn abnormal together: the cohort may "
         "be just the well and the ill, with few between. Fit with simultaneous=True, or add "

@@ -9,6 +9,7 @@ from scipy.integrate import trapezoid
 
 import dpmstat as dpm
 from dpmstat.models.flexible import flexible_twin, is_flexible
+from dpmstat.models.margins import log_copula, log_margins
 
 QUICK = {"n_starts": 4, "n_jobs": 1}
 STEPS = dpm.simulate.cohort(400, binary=4, separation=3)
@@ -41,11 +42,52 @@ def test_a_clear_gain_that_flexible_markers_remove_is_no_subtype(name, folds):
     assert choice.best == 1 and "described flexibly" in str(choice)
 
 
+def gliding(subtypes, shape):
+    ways = [[0, 1, 2, 3], [3, 2, 1, 0]][:subtypes]
+    orders = [[f"z{m}:{level}" for m in way for level in (1, 2, 3)] for way in ways]
+    sim = dpm.simulate.cohort(300, zscore=4, subtypes=subtypes, orders=orders)
+    data = sim.data.assign(**shape(sim.data[["z0", "z1", "z2", "z3"]]))
+    return dpm.SuStaIn(sim.formula, n_subtypes=2, n_samples=0, **sim.roles, **QUICK), data
+
+
+def floored(z):
+    return z.clip(lower=-1)
+
+
+def convex(z):
+    return z + 0.1 * z**2
+
+
+@pytest.mark.parametrize(("subtypes", "shape"), [(2, floored), (2, convex), (1, convex)])
+def test_gliding_markers_of_another_shape_neither_lose_a_subtype_nor_gain_one(subtypes, shape):
+    model, data = gliding(subtypes, shape)
+    assert model.fit(data).diagnostics_["supported_subtypes"] == subtypes
+
+
+def test_held_out_subtypes_of_gliding_markers_survive_a_floor():
+    choice = dpm.choose_subtypes(*gliding(2, floored), max_subtypes=2, folds=2)
+    assert choice.flexible_decides and choice.best == 2
+
+
+def test_the_copula_reads_ranks_alone_and_with_the_margins_is_the_likelihood():
+    model, data = gliding(2, lambda z: -z)
+    model.set_params(formula=" + ".join(f"zscore(z{m}, at=c(1, 2, 3), max=5)" for m in range(4)))
+    visits = model.fit(data)._cohort(data)
+    bent = replace(visits, values=tuple(map(np.exp, visits.values)))
+    score = model._log_likelihoods
+    copula = log_copula(model, visits, visits, score)
+    assert_allclose(log_copula(model, bent, bent, score), copula)
+    whole = copula + log_margins(model, model.result_.design.markers, visits)
+    assert abs(np.mean(whole - score(visits))) < 0.03 and copula.mean() > 0.3
+
+
 def test_a_fit_to_a_misfit_says_first_that_it_has_too_many_subtypes(tmp_path):
     model, data = MISFITS["steps as z-scores"]
     model.set_params(n_samples=0).fit(data).save(tmp_path / "model.dpm")
     first = dpm.load(tmp_path / "model.dpm").summary().sections[0]
-    assert "2 subtypes were asked for, but the data support only 1" in first.warnings[0]
+    assert (
+        "2 subtypes were asked for, but the data do not establish more than 1" in first.warnings[0]
+    )
 
 
 @pytest.mark.parametrize("method", ["joint", "classic"])

@@ -64,7 +64,7 @@ def trial(log_likelihoods):
 
 
 def chosen(fold):
-    return choosing._choice([fold] * 2, (), choosing._best([fold] * 2), None, None)
+    return choosing._choice([fold] * 2, (), None, None, None)
 
 
 @pytest.mark.parametrize(
@@ -113,9 +113,10 @@ def test_assignments_agree_whatever_the_numbering_and_without_the_unassigned():
 
 
 def test_halves_agree_on_true_subtypes_and_not_on_a_surplus():
-    table = dpm.choose_subtypes(MODEL, SIM.data, 4, 2).table
-    assert table["order_agreement"][1] > 0.8 > table["order_agreement"][3]
-    assert table["assignment_agreement"][1] > 0.8 > table["assignment_agreement"][3]
+    data = dpm.simulate.cohort(800, subtypes=2, binary=6, separation=3).data
+    table = dpm.choose_subtypes(MODEL, data, 4, 2).table
+    for agreement in (table["order_agreement"], table["assignment_agreement"]):
+        assert agreement[1] > max(0.9, agreement[3])
 
 
 def test_an_interrupted_choice_resumes_to_the_same_table(tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ def test_shuffled_markers_fail():
     data = ONE.data.assign(**{name: rng.permutation(ONE.data[name]) for name in ORDERS[0]})
     found = checked(dpm.EBM, ONE, data)
     assert "likelihood" in found.failed and not found.passed
-    assert "Do not interpret it" in " ".join(str(found).split())
+    assert "the order is noise" in " ".join(str(found).split())
 
 
 def test_the_wrong_number_of_subtypes_fails():
@@ -84,6 +84,28 @@ def test_a_check_that_cannot_be_run_says_why_and_is_no_pass():
     assert found.plot_data()["check"].tolist() == ["likelihood", "order"]
     with pytest.raises(dpm.DataError, match="no plot 'calibration'"):
         found.plot("calibration")
+
+
+def test_a_timeline_that_fit_refuses_once_it_is_fitted_does_not_pass():
+    sim = dpm.simulate.visits(150, binary=3, no_signal=1, random_state=0)
+    model = dpm.TEBM(sim.formula, **sim.roles, n_samples=600, n_starts=2)
+    found = dpm.validate(model, sim.data, folds=2, n_jobs=1)
+    assert not found and found.failed == ("fit",) and "No event shows in 'n0'" in str(found)
+
+
+def test_held_out_diagnoses_do_not_choose_the_directions_of_noise():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 30))).add_prefix("m")
+    formula = " + ".join(f"zscore({name}, at=1)" for name in noise)
+    data = noise.assign(dx=["CN", "AD"] * 45)
+    found = checked(dpm.EBM, ONE, data, formula=formula, subject=None, n_samples=100)
+    assert found.table.set_index("check")["reference"]["staging"] < 0.65  # 0.8 with such a leak
+
+
+def test_an_unused_column_changes_nothing_and_the_seed_does():
+    model, data = dpm.EBM(ONE.formula, **ONE.roles | {"subject": None}, **QUICK), ONE.data
+    plain = dpm.validate(model, data, folds=2).table
+    assert_frame_equal(dpm.validate(model, data.assign(note=1), folds=2).table, plain)
+    assert not dpm.validate(model, data, folds=2, random_state=5).table.equals(plain)
 
 
 def test_bad_input_is_an_error_and_not_a_failed_check():
