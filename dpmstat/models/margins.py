@@ -6,8 +6,9 @@ a copula, which reads only the values' ranks. So the margins can be exchanged fo
 what a subtype then gains comes from how the markers go together.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,28 +29,84 @@ def has_z_scores(design: Design) -> bool:
 def log_margins(fit: Model, markers: tuple[Marker, ...], cohort: Cohort) -> Floats:
     """[subject]: the summed log densities under `fit` of the values of those `markers` that are
     z-scores, each value taken as all that is known of a new subject."""
-    cells = {m: cohort.values[m] for m, marker in enumerate(markers) if marker.at}
-    by_visit = sum(_each_alone(fit, cohort, cells).values(), np.zeros(cohort.n_visits))
+    by_visit = np.zeros(cohort.n_visits)
+    for m in (m for m, marker in enumerate(markers) if marker.at):
+        by_visit += _log_margin(fit, cohort, m, cohort.values[m])
     return np.add.reduceat(by_visit, cohort.starts[:-1])
 
 
-def log_copula(
-    fit: Model, training: Cohort, cohort: Cohort, score: Callable[[Cohort], Floats]
-) -> Floats:
-    """[subject]: the log-likelihood `score` of `fit`, less its `log_margins`.
+class _Margin(NamedTuple):
+    """One z-score marker's distribution, in the training subjects and under a fit."""
 
-    Each z-score marker's value is first moved to the quantile of the fit's own margin that its rank
-    has among the first visits of `training`. Ties share their middle rank.
-    """
-    markers, values = fit.result_.design.markers, list(cohort.values)
-    grids = {m: _grid(marker) for m, marker in enumerate(markers) if marker.at}
-    for m, log_density in _each_alone(fit, cohort, grids).items():
-        firsts = training.values[m][training.first_where(~np.isnan(training.values[m]))]
+    seen: Floats
+    """The distinct values of first visits."""
+    seen_share: Floats
+    """The share below each; ties count half."""
+    grid: Floats
+    log_density: Floats
+    """[grid]: under the fit."""
+
+    @classmethod
+    def of(cls, fit: Model, training: Cohort, m: int) -> Self:
+        values, grid = training.values[m], _grid(fit.result_.design.markers[m])
+        firsts = values[training.first_where(~np.isnan(values))]
         seen, counts = np.unique(firsts, return_counts=True)
-        ranks = np.interp(values[m], seen, _middle_shares(counts.astype(float)))
-        values[m] = np.interp(ranks, _middle_shares(np.exp(log_density)), grids[m])
-    moved = replace(cohort, values=tuple(values))
-    return score(moved) - log_margins(fit, markers, moved)
+        shares = _middle_shares(counts.astype(float))
+        return cls(seen, shares, grid, _log_margin(fit, training, m, grid))
+
+    def moved(self, values: Floats) -> Floats:
+        """The fit's quantiles at the ranks of `values`."""
+        ranks = np.interp(values, self.seen, self.seen_share)
+        return np.asarray(np.interp(ranks, _middle_shares(np.exp(self.log_density)), self.grid))
+
+
+@dataclass(frozen=True, eq=False)
+class Copula:
+    """What a fit says beyond the margins of its z-score markers."""
+
+    fit: Model
+    margins: dict[int, _Margin]
+
+    @classmethod
+    def of(cls, fit: Model, training: Cohort) -> Self:
+        """With each path's end, `max`, lowered by whole SDs for as long as that fits better.
+
+        The default end is a high quantile of the values, noise included. Where it overshoots, a
+        second subtype that passes the last threshold later would make up for it.
+        """
+        markers, firsts = fit.result_.design.markers, training.select_visits(training.is_first)
+        z_scores = (m for m, marker in enumerate(markers) if marker.at)
+        best = cls(fit, {m: _Margin.of(fit, training, m) for m in z_scores})
+        highest = best.log_densities(firsts).sum()
+        for m in best.margins:
+            while (lower := best._lowered(m, training)) is not None:
+                if (score := lower.log_densities(firsts).sum()) <= highest:
+                    break
+                best, highest = lower, score
+        return best
+
+    def log_densities(self, cohort: Cohort, predictive: bool = False) -> Floats:
+        """[subject]: the log-likelihood of the moved values, less that of their margins. With
+        `predictive` it is the likelihood by which folds are judged."""
+        values, by_visit = list(cohort.values), np.zeros(cohort.n_visits)
+        for m, margin in self.margins.items():
+            values[m] = margin.moved(values[m])
+            by_visit += np.nan_to_num(np.interp(values[m], margin.grid, margin.log_density))
+        score = self.fit._log_predictive if predictive else self.fit._log_likelihoods
+        whole = score(replace(cohort, values=tuple(values)))
+        return np.asarray(whole - np.add.reduceat(by_visit, cohort.starts[:-1]))
+
+    def _lowered(self, m: int, training: Cohort) -> Self | None:
+        """With the path of marker `m` ending one SD lower, if that is above its last threshold."""
+        result = self.fit.result_
+        markers = list(result.design.markers)
+        top = markers[m].max
+        if top is None or top - 1 <= markers[m].at[-1]:
+            return None
+        markers[m] = replace(markers[m], max=top - 1)
+        fit = copy(self.fit)
+        fit.result_ = replace(result, design=replace(result.design, markers=tuple(markers)))
+        return replace(self, fit=fit, margins=self.margins | {m: _Margin.of(fit, training, m)})
 
 
 def _middle_shares(weights: Floats) -> Floats:
@@ -63,21 +120,18 @@ def _grid(marker: Marker) -> Floats:
     return np.sort(marker.mean + marker.sign * marker.sd * z)
 
 
-def _each_alone(fit: Model, like: Cohort, values: Mapping[int, Floats]) -> dict[int, Floats]:
-    """For each marker, the log density of each of its `values` as a subject's only measurement."""
-    found = {}
-    for marker, own in values.items():
-        row, nobody = np.arange(len(own)), np.zeros(len(own), bool)
-        blank = [np.full((len(own), *column.shape[1:]), np.nan) for column in like.values]
-        subjects = Cohort(
-            values=(*blank[:marker], own, *blank[marker + 1 :]),
-            rows=row,
-            starts=np.arange(len(own) + 1),
-            time=np.zeros(len(own)),
-            subjects=row,
-            labels=np.full(len(own), ""),
-            is_control=nobody,
-            is_case=nobody,
-        )
-        found[marker] = fit._log_likelihoods(subjects)
-    return found
+def _log_margin(fit: Model, like: Cohort, marker: int, values: Floats) -> Floats:
+    """The log density of each of a marker's `values`, as a subject's only measurement."""
+    row, nobody = np.arange(len(values)), np.zeros(len(values), bool)
+    blank = [np.full((len(values), *column.shape[1:]), np.nan) for column in like.values]
+    subjects = Cohort(
+        values=(*blank[:marker], values, *blank[marker + 1 :]),
+        rows=row,
+        starts=np.arange(len(values) + 1),
+        time=np.zeros(len(values)),
+        subjects=row,
+        labels=np.full(len(values), ""),
+        is_control=nobody,
+        is_case=nobody,
+    )
+    return fit._log_likelihoods(subjects)

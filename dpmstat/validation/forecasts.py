@@ -16,7 +16,7 @@ from dpmstat.data.cohort import Cohort, Marker
 from dpmstat.results.base import Fit
 from dpmstat.serialise.tags import stored_as
 from dpmstat.validation.predictive import predictive_of
-from dpmstat.validation.verdicts import FEWEST_SUBJECTS, LEVEL, Check
+from dpmstat.validation.verdicts import FEWEST_SUBJECTS, LEVEL, Verdict
 
 _QUANTILES = np.linspace(0.005, 0.995, 100)
 """A continuous marker's values are rounded to these, in forecasts and observations alike. So no
@@ -83,7 +83,7 @@ def _first_and_last(cohort: Cohort, marker: int) -> tuple[Ints, Ints, Ints]:
     return subject[twice], seen[at[twice]], seen[(at + counts - 1)[twice]]
 
 
-def check_change(folds: Sequence[Changes]) -> Check:
+def check_change(folds: Sequence[Changes]) -> Verdict:
     """The mean change of the markers, in SDs, over the mean follow-up."""
     rows = [
         pd.DataFrame({"implied": _mean(implied), "observed": _mean(observed), "time": f.follow_up})
@@ -91,11 +91,11 @@ def check_change(folds: Sequence[Changes]) -> Check:
         for implied, observed in [f.values / f.sd]
     ]
     if not rows or len(subjects := pd.concat(rows).dropna()) < FEWEST_SUBJECTS:
-        return Check.too_few("change", "subjects have a marker's value at two visits")
+        return Verdict.too_few("change", "subjects have a marker's value at two visits")
     implied, observed = (subjects[c] / subjects["time"].mean() for c in ("implied", "observed"))
     margin = stats.t.isf(LEVEL / 2, len(subjects) - 1) * stats.sem(implied - observed)
     rate = observed.mean()
-    check = Check("change", implied.mean(), rate, rate - margin, rate + margin, len(subjects))
+    check = Verdict("change", implied.mean(), rate, rate - margin, rate + margin, len(subjects))
     note = "The follow-up shows so little change that half of the observed rate would pass too."
     return check.weak_if(margin > abs(rate) / 2, note)
 
@@ -126,12 +126,12 @@ def calibration_table(folds: Sequence[Changes]) -> pd.DataFrame:
     return table.reset_index(names="event")[CALIBRATION_COLUMNS]
 
 
-def check_calibration(table: pd.DataFrame) -> Check:
+def check_calibration(table: pd.DataFrame) -> Verdict:
     """By the event that is furthest off, for its margin."""
     if table.empty:
-        return Check.too_few("calibration", "subjects have a marker's value at two visits")
+        return Verdict.too_few("calibration", "subjects have a marker's value at two visits")
     error = (table["forecast"] - table["observed"]).abs() / (table["most"] - table["observed"])
     worst = table.iloc[int(error.argmax())]
     numbers = worst[["forecast", "observed", "least", "most"]]
     note = f"The figures are those of {worst['event']}, the event that is furthest off."
-    return Check("calibration", *numbers, subjects=int(worst["subjects"]), note=note)  # type: ignore[misc]
+    return Verdict("calibration", *numbers, subjects=int(worst["subjects"]), note=note)  # type: ignore[misc]

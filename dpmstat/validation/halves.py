@@ -19,7 +19,7 @@ from dpmstat.models.base import Model
 from dpmstat.models.folds import fit_fold
 from dpmstat.results.events import EventFit
 from dpmstat.serialise.tags import stored_as
-from dpmstat.validation.verdicts import LEVEL, Check
+from dpmstat.validation.verdicts import LEVEL, Verdict
 
 _PAIRS = 500
 """Of draws, from each half."""
@@ -60,16 +60,16 @@ def fit_half(
     )
 
 
-def check_halves(halves: Sequence[Half], n_subjects: int) -> Check:
+def check_halves(halves: Sequence[Half], n_subjects: int) -> Verdict:
     if len(halves) < 2:
-        return Check.not_run("halves", "Half of the subjects could not be fitted.")
+        return Verdict.not_run("halves", "Half of the subjects could not be fitted.")
     agreement = order_agreement([half.positions for half in halves])
     if not all(len(half.promised) for half in halves):
         reason = f"The fit has no intervals by which to judge a Kendall's tau of {agreement:.2f}."
-        return Check.not_run("halves", reason)
+        return Verdict.not_run("halves", reason)
     promised = np.concatenate([half.promised for half in halves])
     least = float(np.quantile(promised, LEVEL, method="lower"))
-    check = Check("halves", agreement, promised.mean(), least, most=1.0, subjects=n_subjects)
+    check = Verdict("halves", agreement, promised.mean(), least, most=1.0, subjects=n_subjects)
     note = "The halves agree little, as their wide intervals foretold: the order is uncertain."
     return check.weak_if(agreement < _LITTLE_AGREEMENT, note)
 

@@ -23,7 +23,7 @@ from dpmstat.models.events import EBM, SuStaIn
 from dpmstat.models.folds import fit_fold
 from dpmstat.models.support import TIE
 from dpmstat.resampling.gains import CLEAR, gain
-from dpmstat.validation.verdicts import FEWEST_SUBJECTS, LEVEL, Check
+from dpmstat.validation.verdicts import FEWEST_SUBJECTS, LEVEL, Verdict
 
 _MUST_WIN = ("likelihood", "direction", "fewer subtypes")
 
@@ -181,18 +181,18 @@ def backwards(cohort: Cohort) -> Cohort:
     return replace(cohort, values=tuple(values[mirror] for values in cohort.values), time=time)
 
 
-def check_gain(name: str, gains: Floats) -> Check:
+def check_gain(name: str, gains: Floats) -> Verdict:
     """From the model's gain over one rival, for each held-out subject."""
     gains = np.sort(gains[~np.isnan(gains)])  # so that sums round alike in any row order
     if len(gains) < FEWEST_SUBJECTS:
         who = {"direction": "subjects have several visits"}
-        return Check.too_few(name, who.get(name, "subjects could be scored against this rival"))
+        return Verdict.too_few(name, who.get(name, "subjects could be scored against this rival"))
     # A subject whom one side finds impossible counts as much as the most telling of the others.
     largest = np.abs(gains[np.isfinite(gains)]).max(initial=1)
     found = gain(gains.clip(-largest, largest), np.zeros(len(gains)))
     errors = stats.t.isf(LEVEL, len(gains) - 1) if name == "order" else CLEAR
     clear = max(errors * found.standard_error, TIE / len(gains))
     least = clear if name in _MUST_WIN else -clear
-    check = Check(name, found.mean + 0.0, 0.0, least, subjects=len(gains))
+    check = Verdict(name, found.mean + 0.0, 0.0, least, subjects=len(gains))
     note = "The order fits no clearly better than none, so this cohort does not establish it."
     return check.weak_if(name == "order" and found.mean < clear, note)

@@ -14,7 +14,7 @@ from dpmstat.arrays import Floats
 from dpmstat.models.base import Model, visit_by_visit
 from dpmstat.outcomes.z_scores import mean_z_score
 from dpmstat.serialise.tags import stored_as
-from dpmstat.validation.verdicts import FEWEST_SUBJECTS, LEVEL, Check
+from dpmstat.validation.verdicts import FEWEST_SUBJECTS, LEVEL, Verdict
 
 
 @stored_as("ValidationRankings")
@@ -53,7 +53,7 @@ def placements(own: Floats, others: Floats) -> Floats:
     return np.asarray((below - stats.rankdata(own, axis=1)) / max(others.shape[1], 1))
 
 
-def check_staging(folds: Sequence[Rankings]) -> Check:
+def check_staging(folds: Sequence[Rankings]) -> Verdict:
     """By cases against controls or, failing those, by last visits against first ones."""
     cases, controls, followed = (np.hstack(part) for part in zip(*folds, strict=True))
     groups, note = [cases, controls], ""
@@ -67,9 +67,9 @@ def check_staging(folds: Sequence[Rankings]) -> Check:
                 f"Nothing says who is sicker: it takes {FEWEST_SUBJECTS} cases and as many "
                 f"controls, or {FEWEST_SUBJECTS} subjects with several visits."
             )
-            return Check.not_run("staging", reason)
+            return Verdict.not_run("staging", reason)
     by_stage, by_z = groups[0].mean(axis=1)
     error = np.sqrt(sum(stats.sem(group[0] - group[1]) ** 2 for group in groups))
     sizes = [group.shape[1] for group in groups]
     least = by_z - stats.t.isf(LEVEL, min(sizes) - 1) * error
-    return Check("staging", by_stage, by_z, least, subjects=sum(sizes), note=note)
+    return Verdict("staging", by_stage, by_z, least, subjects=sum(sizes), note=note)

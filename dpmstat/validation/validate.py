@@ -21,7 +21,7 @@ from dpmstat.resampling.runner import Failure, Folder, run_tasks, split_failures
 from dpmstat.serialise.tags import stored_as
 from dpmstat.validation import forecasts, halves, likelihoods, staging
 from dpmstat.validation.result import Validation, recipe_of
-from dpmstat.validation.verdicts import Check, table_of
+from dpmstat.validation.verdicts import Verdict, table_of
 from dpmstat.validation.wording import CHECKS
 
 
@@ -119,7 +119,7 @@ def validate(
     pair = [half for half in results if isinstance(half, halves.Half)]
     checks, calibration = _judge(model, design, [f for f in tried if isinstance(f, _HeldOutFold)])
     checks.append(
-        Check.not_run("halves", no_halves)
+        Verdict.not_run("halves", no_halves)
         if no_halves
         else halves.check_halves(pair, design.account.n_subjects)
     )
@@ -141,7 +141,7 @@ def _try_whole(model: Model, table: pd.DataFrame, design: Design) -> None:
 
 def _refused(about: partial[Validation], refusal: DataError) -> Validation:
     return about(
-        table=table_of([Check("fit", estimate=0, reference=1, least=1)]),
+        table=table_of([Verdict("fit", estimate=0, reference=1, least=1)]),
         calibration=forecasts.calibration_table([]),
         subtype_agreement=np.nan,
         failures=(str(refusal),),
@@ -201,13 +201,13 @@ def _gives_stages(model: Model) -> bool:
 
 def _judge(
     model: Model, design: Design, folds: list[_HeldOutFold]
-) -> tuple[list[Check], pd.DataFrame]:
+) -> tuple[list[Verdict], pd.DataFrame]:
     """The checks on held-out subjects, and each event's calibration."""
     checks = []
     for name, reason in likelihoods.rivals_of(model, design, _is_timed(model)).items():
         gains = np.concatenate([fold.gains.get(name, []) for fold in folds])
         checks.append(
-            Check.not_run(name, reason) if reason else likelihoods.check_gain(name, gains)
+            Verdict.not_run(name, reason) if reason else likelihoods.check_gain(name, gains)
         )
     if _gives_stages(model):
         checks.append(staging.check_staging([fold.rankings for fold in folds if fold.rankings]))

@@ -20,7 +20,7 @@ FEWEST_SUBJECTS = 2 * LEAST_CELL
 
 
 @dataclass(frozen=True)
-class Check:
+class Verdict:
     """It passes if `estimate` is from `least` to `most`. One that was not run has no estimate."""
 
     name: str
@@ -49,7 +49,7 @@ class Check:
         return None if np.isnan(self.estimate) else bool(self.least <= self.estimate <= self.most)
 
 
-def table_of(checks: Sequence[Check]) -> pd.DataFrame:
+def table_of(checks: Sequence[Verdict]) -> pd.DataFrame:
     table = pd.DataFrame(map(vars, checks)).rename(columns={"name": "check"})
     table.insert(3, "passed", pd.Series([check.passed for check in checks], dtype="boolean"))
     return table

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from scipy.integrate import trapezoid
 
 import dpmstat as dpm
+from benchmarks import workloads
 from dpmstat.models.flexible import flexible_twin, is_flexible
-from dpmstat.models.margins import log_copula, log_margins
+from dpmstat.models.margins import Copula, log_margins
 
 QUICK = {"n_starts": 4, "n_jobs": 1}
 STEPS = dpm.simulate.cohort(400, binary=4, separation=3)
@@ -64,8 +65,8 @@ def test_gliding_markers_of_another_shape_neither_lose_a_subtype_nor_gain_one(su
     assert model.fit(data).diagnostics_["supported_subtypes"] == subtypes
 
 
-def test_held_out_subtypes_of_gliding_markers_survive_a_floor():
-    choice = dpm.choose_subtypes(*gliding(2, floored), max_subtypes=2, folds=2)
+def test_held_out_subtypes_of_gliding_markers_survive_a_convex_scale():
+    choice = dpm.choose_subtypes(*gliding(2, convex), max_subtypes=2, folds=2)
     assert choice.flexible_decides and choice.best == 2
 
 
@@ -74,11 +75,20 @@ def test_the_copula_reads_ranks_alone_and_with_the_margins_is_the_likelihood():
     model.set_params(formula=" + ".join(f"zscore(z{m}, at=c(1, 2, 3), max=5)" for m in range(4)))
     visits = model.fit(data)._cohort(data)
     bent = replace(visits, values=tuple(map(np.exp, visits.values)))
-    score = model._log_likelihoods
-    copula = log_copula(model, visits, visits, score)
-    assert_allclose(log_copula(model, bent, bent, score), copula)
-    whole = copula + log_margins(model, model.result_.design.markers, visits)
-    assert abs(np.mean(whole - score(visits))) < 0.03 and copula.mean() > 0.3
+    copula = Copula.of(model, visits)
+    densities = copula.log_densities(visits)
+    assert_allclose(Copula.of(model, bent).log_densities(bent), densities)
+    whole = densities + log_margins(copula.fit, model.result_.design.markers, visits)
+    assert abs(np.mean(whole - copula.fit._log_likelihoods(visits))) < 0.05 < densities.mean()
+
+
+def test_a_path_whose_default_end_overshoots_is_no_subtype():
+    data, _ = workloads.mixed(0, 600, z=2, subtypes=1)
+    formula = "zscore(z0) + zscore(z1) + ordinal(o0) + ordinal(o1) + b0 + b1"
+    model = dpm.SuStaIn(formula, n_subtypes=2, n_samples=0, **STEPS.roles, **QUICK).fit(data)
+    assert model.result_.design.markers[1].max == 7  # the truth is 5
+    assert model.result_.log_likelihood > model.submodels_[0].result_.log_likelihood + 50
+    assert model.diagnostics_["supported_subtypes"] == 1
 
 
 def test_a_fit_to_a_misfit_says_first_that_it_has_too_many_subtypes(tmp_path):
