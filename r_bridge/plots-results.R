@@ -51,19 +51,29 @@ draw_calibration <- function(table) {
     labs(x = "Predicted risk by the horizon", y = "Observed (95% interval)")
 }
 
+measure_panels <- function() {
+  titles <- c(auc = "AUC", concordance = "Concordance", brier = "Brier score",
+              calibration_slope = "Calibration slope", rmse = "Root mean square error",
+              mean_residual = "Mean residual")
+  facet_wrap(vars(in_order(.data$measure)), scales = "free_x",
+             labeller = ggplot2::as_labeller(titles))
+}
+
 draw_estimates <- function(table) {
+  table <- table[!is.na(table$estimate), ]
   forest(table, predictor_labels(table), "estimate") +
-    facet_wrap(vars(in_order(.data$measure)), scales = "free_x") +
+    measure_panels() +
     labs(x = "Estimate (95% interval)")
 }
 
 draw_differences <- function(table) {
-  first <- is.na(table$difference)
+  first <- !duplicated(table$measure) & !is.na(table$estimate)
   table[first, c("difference", "difference_lower", "difference_upper")] <- 0
+  table <- table[!is.na(table$difference), ]
   labels <- predictor_labels(table)
   forest(table, labels, "difference", "difference_lower", "difference_upper") +
     geom_vline(xintercept = 0, colour = "grey60") +
-    facet_wrap(vars(in_order(.data$measure)), scales = "free_x") +
+    measure_panels() +
     labs(x = paste("Difference from", labels[1], "(paired 95% interval)"))
 }
 

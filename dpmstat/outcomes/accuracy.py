@@ -21,6 +21,8 @@ _MOST_GROUPS, _GROUP_SIZE = 5, 20
 """Calibration is shown in fifths of the subjects, or in as many groups as have about this size."""
 _SUREST = 1e-6
 """A risk counts as no nearer to 0 or 1."""
+_LARGEST_SLOPE_ERROR = 0.5
+"""With a larger standard error, a calibration slope of 1 could not be told from one of 0."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Accuracy:
             Concordance(follow.time, follow.event, p.score, fold) for p in informed.values()
         ]
         errors = np.array([(own.probability - cases) ** 2 for own in self.predictions.values()])
-        logits = [logit(own.probability.clip(_SUREST, 1 - _SUREST)) for own in informed.values()]
+        logits = np.array([self._centred_logits(own.probability) for own in informed.values()])
+        has_slope = self._vary_enough(logits)
+        logits, fold_index = logits[has_slope], np.unique(fold, return_inverse=True)[1]
 
         def statistic(counts: Floats) -> list[float]:
             weights = censoring_weights(follow, horizon, counts)
@@ -53,15 +57,35 @@ class Accuracy:
                 *(auc(weights) for auc in aucs),
                 *(harrell(counts) for harrell in harrells),
                 *errors @ weights / counts.sum(),
-                *(_logistic_slope(own, cases, weights) for own in logits),
+                *(_logistic_slope(own, cases, weights, fold_index) for own in logits),
             ]
 
         measures = {"auc": informed, "concordance": informed, "brier": self.predictions}
         measures["calibration_slope"] = informed
         rows = [(model, measure, x) for measure, keys in measures.items() for model, x in keys]
-        table = estimates(rows, resampled(statistic, fold, seed))
+        found = resampled(statistic, fold, seed)
+        values = np.full((len(found), len(rows)), np.nan)
+        values[:, np.r_[np.ones(len(rows) - len(informed), bool), has_slope]] = found
+        table = estimates(rows, values)
         leads = table["measure"].isin(["auc", "concordance"]) & (table["predictor"] != PLAIN)
         return pd.concat([table[leads], table[~leads]], ignore_index=True)
+
+    def _centred_logits(self, risk: Floats) -> Floats:
+        """[subject]: less the fold's mean. That follows the other folds' incidence, and so runs
+        against the fold's own."""
+        logits = pd.Series(logit(risk.clip(_SUREST, 1 - _SUREST)))
+        return np.asarray(logits - logits.groupby(self.fold).transform("mean"))
+
+    def _vary_enough(self, logits: Floats) -> Bools:
+        """[predictor]: whether its centred logits[predictor, subject] can show a slope.
+
+        A predictor of next to nothing learns the other folds' chance effect, which runs against
+        the fold's own. Its slope would be far below 0.
+        """
+        weights = censoring_weights(self.follow, self.horizon, np.ones(len(self.fold)))
+        incidence = np.average(self.follow.cases(self.horizon), weights=weights)
+        information = incidence * (1 - incidence) * (logits**2 @ (weights > 0))
+        return np.asarray(information >= _LARGEST_SLOPE_ERROR**-2)
 
     def roc(self) -> pd.DataFrame:
         """Of each subject's standing within their fold."""
@@ -102,21 +126,29 @@ class Accuracy:
 
 
 @kernel
-def _logistic_slope(x: Floats, y: Bools, weight: Floats) -> float:
-    """Of a weighted logistic regression of y on x, by Newton's method with bounded steps."""
-    intercept, slope = 0.0, 1.0
+def _logistic_slope(x: Floats, y: Bools, weight: Floats, fold: Ints) -> float:
+    """Of a weighted logistic regression of y on x with an intercept for each fold, by Newton's
+    method with bounded steps. A fold in which y does not vary says nothing of the slope."""
+    n_folds = fold.max() + 1
+    totals = np.zeros((n_folds, 2))
+    for i in range(len(x)):
+        totals[fold[i], 1 if y[i] else 0] += weight[i]
+    is_mixed = totals[:, 0] * totals[:, 1] > 0
+    intercept, slope = np.log((totals[:, 1] + 1e-9) / (totals[:, 0] + 1e-9)), 1.0
     for _ in range(25):
-        g0 = g1 = h01 = 0.0
-        h00 = h11 = 1e-9
+        g0, h00, h01 = np.zeros(n_folds), np.full(n_folds, 1e-9), np.zeros(n_folds)
+        g1 = h11 = 0.0
         for i in range(len(x)):
-            if weight[i] > 0:
-                chance = 1 / (1 + math.exp(-min(max(intercept + slope * x[i], -30.0), 30.0)))
+            k = fold[i]
+            if weight[i] > 0 and is_mixed[k]:
+                chance = 1 / (1 + math.exp(-min(max(intercept[k] + slope * x[i], -30.0), 30.0)))
                 error, variance = weight[i] * (y[i] - chance), weight[i] * chance * (1 - chance)
-                g0, g1 = g0 + error, g1 + error * x[i]
-                h00, h01, h11 = h00 + variance, h01 + variance * x[i], h11 + variance * x[i] ** 2
-        determinant = max(h00 * h11 - h01**2, 1e-18)
-        up, steeper = (h11 * g0 - h01 * g1) / determinant, (h00 * g1 - h01 * g0) / determinant
-        size = max(abs(up), abs(steeper))
+                g0[k], g1 = g0[k] + error, g1 + error * x[i]
+                h00[k], h01[k] = h00[k] + variance, h01[k] + variance * x[i]
+                h11 += variance * x[i] ** 2
+        steeper = (g1 - (h01 * g0 / h00).sum()) / max(h11 - (h01**2 / h00).sum(), 1e-9)
+        up = (g0 - h01 * steeper) / h00
+        size = max(np.abs(up).max(), abs(steeper))
         scale = max(size / (0.5 + abs(slope) / 2), 1.0)
         intercept, slope = intercept + up / scale, slope + steeper / scale
         if size < 1e-4:

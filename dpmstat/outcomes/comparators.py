@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 from dpmstat.arrays import Bools, Floats, Ints
+from dpmstat.data.disclosure import checksum
+from dpmstat.data.formula.predictors import Variable, common_levels
 from dpmstat.data.formula.syntax import Name
+from dpmstat.data.limits import LEAST_CELL
 from dpmstat.data.prepare.design import Design
 from dpmstat.data.prepare.regression import checked_columns
-from dpmstat.errors import DataError
+from dpmstat.data.tables.columns import Columns
+from dpmstat.data.wording import listing
+from dpmstat.errors import DataError, warn_user
 from dpmstat.outcomes.ridge_cox import cox_incidence
 from dpmstat.outcomes.scores import CrossValidation, FoldFit
 from dpmstat.outcomes.survival import FollowUp, censoring_weights
@@ -72,22 +77,40 @@ class Split(NamedTuple):
 
 def read_columns(validation: CrossValidation, names: Sequence[str]) -> dict[str, Floats]:
     """[subject, term]: each column at the first visit, as its number or as indicators of labels."""
-    first = validation.table.iloc[validation.first_rows]
-    columns, terms = checked_columns(map(Name, names), first), {}
-    for name in names:
-        factor = columns.factor(name)
-        n_labels = len(factor.used_levels())
-        if n_labels < 2:
-            raise DataError(
-                f"Column {name!r} does not vary at the first visits, so it can predict nothing. "
-                "Leave it out of compare=."
-            )
-        if columns.kind(name) == "numbers" or n_labels > _MOST_LABELS:
-            terms[name] = columns.numbers(name)[:, None]
-        else:
-            codes = factor.codes[:, None]
-            terms[name] = np.where(codes < 0, np.nan, codes == np.unique(codes[codes >= 0]))
-    return terms
+    return {name: _terms(_first_cells(validation, name), name) for name in names}
+
+
+def _first_cells(validation: CrossValidation, name: str) -> Columns:
+    """One column, checked. Its rows are named as where the user wrote them, before merging."""
+    merged, first = validation.visits.columns, validation.first_rows
+    written_in = merged.table.index[[merged.origin(row, name) for row in first]]
+    cells = merged.series(name).iloc[first].set_axis(written_in)
+    return checked_columns([Name(name)], cells.to_frame())
+
+
+def _terms(columns: Columns, name: str) -> Floats:
+    """As in a covariate, a rare label counts as the average of the others."""
+    factor = columns.factor(name)
+    labels = factor.used_levels()
+    if len(labels) > 1 and (columns.kind(name) == "numbers" or len(labels) > _MOST_LABELS):
+        return columns.numbers(name)[:, None]
+    common = common_levels(Name(name), labels, factor, columns) if labels else ()
+    rare = [label for label in labels if label not in common]
+    if len(common) < 2:
+        fault = "does not vary" if labels else "is blank"
+        aside = f", but for labels that under {LEAST_CELL} subjects have" * bool(rare)
+        raise DataError(
+            f"Column {name!r} {fault} at the first visits{aside}, so it can predict nothing. "
+            "Leave it out of compare=."
+        )
+    if rare:
+        row = columns.row(np.argmax(factor.positions_in(common) < 0))
+        warn_user(
+            f"In column {name!r}, labels that under {LEAST_CELL} subjects have count as the "
+            f"average of the others: {listing(map(repr, rare))}, as in {row}. Check their spelling."
+        )
+    unnamed = tuple(map(checksum, rare))
+    return Variable(text=Name(name).text, levels=common, unnamed=unnamed).matrix(columns)
 
 
 def plain_predictions(

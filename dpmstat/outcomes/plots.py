@@ -71,7 +71,9 @@ def estimates(table: pd.DataFrame) -> Figure:
 @style.styled
 def differences(table: pd.DataFrame) -> Figure:
     ends = ["difference_lower", "difference_upper"]
-    figure, panels = _forests(table.fillna({"difference": 0}), "difference", ends, "{}")
+    is_reference = ~table["measure"].duplicated() & table["estimate"].notna()
+    table = table.assign(difference=table["difference"].mask(is_reference, 0))
+    figure, panels = _forests(table, "difference", ends, "{}")
     for axes in panels.values():
         axes.axvline(0, **_GUIDE)
     figure.supxlabel(f"Difference from {_labels(table).iloc[0]} (paired 95% interval)")

@@ -1,15 +1,24 @@
 """Who converts by a horizon: baseline scores against plain comparators, cross-validated."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dpmstat.arrays import Floats, Ints
+from dpmstat.display.text import listing
 from dpmstat.errors import DataError
 from dpmstat.models.base import Table
 from dpmstat.outcomes.accuracy import Accuracy
-from dpmstat.outcomes.comparators import Prediction, Split, plain_predictions, read_columns
+from dpmstat.outcomes.comparators import (
+    COX,
+    MEAN_Z,
+    Prediction,
+    Split,
+    plain_predictions,
+    read_columns,
+)
 from dpmstat.outcomes.comparison import PLAIN, Comparison, Models, named, stacked
 from dpmstat.outcomes.exclusions import exclude, exclusion_counts
 from dpmstat.outcomes.scores import CrossValidation, FoldFit, FoldPlan
@@ -21,8 +30,14 @@ _STAGE, _WITH_RISK = "stage", "stage + risk"
 _NOTE = (
     "Stage is the expected stage, or a curve model's disease time. Concordance covers all "
     "follow-up; the other measures are at the horizon, weighted for censoring. A lower Brier score "
-    "is better, and the best calibration slope is 1. Differences are from the first row."
+    "is better, and the best calibration slope is 1. Each difference is its row less the first row."
 )
+_NO_SLOPE = "A calibration slope is left out where the risks vary too little to measure it."
+_CONTRASTS = {
+    "auc": ("a higher AUC", "a lower AUC"),
+    "concordance": ("a higher concordance", "a lower concordance"),
+    "brier": ("a higher (worse) Brier score", "a lower (better) Brier score"),
+}
 
 
 def prognosis(
@@ -48,6 +63,7 @@ def prognosis(
     is Harrell's, over all follow-up. Only subjects of one fold are paired, since two fits need not
     share a scale. "brier" is the mean squared error of the predicted risks, with the AUC's weights.
     "calibration_slope" is 1 for risks that can be taken as they are, and less for too extreme ones.
+    It is fitted with an intercept for each fold, and is missing where the risks barely vary.
 
     A model has two predictors. "stage" is the `severity` of `baseline_scores`. "stage + risk", for
     models that have a risk, uses both. Beside them stand plain comparators: the mean z-score of the
@@ -95,7 +111,8 @@ def prognosis(
     DataError
         Unless at least two folds have subjects with the event by `horizon`, and at least two have
         subjects still followed without it then; if the tables share no subject; if a column in
-        `compare` is absent, constant or has codes for missing; or if a fold cannot be fitted.
+        `compare` is absent, blank, constant or has codes for missing; or if a fold cannot be
+        fitted.
 
     Examples
     --------
@@ -149,7 +166,7 @@ def prognosis(
         risks=_risks(validation, found, predictions),
         counts=_counts(follow, horizon) | exclusion_counts(left_out),
         left_out=left_out,
-        notes=(*_verdicts(table), _NOTE),
+        notes=(*_verdicts(table), _NOTE, *[_NO_SLOPE] * bool(table["estimate"].isna().any())),
         pictures={"roc": accuracy.roc(), "calibration": accuracy.calibration()},
     )
 
@@ -221,15 +238,31 @@ def _risks(
 
 
 def _verdicts(table: pd.DataFrame) -> Iterator[str]:
-    """A sentence for each comparator, on whether the first model's stage has the higher AUC."""
-    aucs = table[table["measure"] == "auc"]
-    for _, row in aucs[aucs["predictor"] == PLAIN].iterrows():
-        gain, lower, upper = 0 - row[["difference", "difference_upper", "difference_lower"]]
-        verdict = "better" if lower > 0 else "worse" if upper < 0 else "not clearly different"
-        yield (
-            f"Against {row['model']}, the stage of {aucs['model'].iloc[0]} is {verdict}: its AUC "
-            f"differs by {gain:+.3f} ({lower:+.3f} to {upper:+.3f})."
-        )
+    """For each comparator: how the first model's stage stands to it in AUC, and in the other
+    measures where they clearly differ."""
+    stage, plain = table.iloc[0], table[table["predictor"] == PLAIN]
+    for name in plain.loc[plain["measure"] == "auc", "model"]:
+        rows = plain[plain["model"] == name].set_index("measure", drop=False)
+        auc, *others = (_contrast(rows.loc[measure]) for measure in _CONTRASTS)
+        rival = {COX: "the Cox model", MEAN_Z: "the mean z-score"}.get(name, name)
+        if auc:
+            said = f"has {auc[0]} than {rival}, {auc[1]}."
+        else:
+            both = f"{stage['estimate']:.3f} against {rows.loc['auc', 'estimate']:.3f}"
+            said = f"does not clearly differ from {rival} in AUC ({both})."
+        if clear := [" ".join(other) for other in others if other]:
+            said += f" {'It' if auc else 'But it'} has {listing(clear)}."
+        yield f"The stage of {stage['model']} {said}"
+
+
+def _contrast(row: Any) -> tuple[str, str] | None:
+    """What the first row has against this one, and by how much, if the interval excludes 0."""
+    ends = row["difference_lower"], row["difference_upper"]
+    if not ends[0] * ends[1] > 0:
+        return None
+    least, most = sorted(map(abs, ends))
+    size = f"by {abs(row['difference']):.3f} ({least:.3f} to {most:.3f})"
+    return _CONTRASTS[row["measure"]][int(ends[0] > 0)], size
 
 
 def _counts(follow: FollowUp, horizon: float) -> dict[str, int]:

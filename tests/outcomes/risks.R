@@ -18,6 +18,7 @@ staying <- survfit(Surv(days, status == 0) ~ 1, first)
 in_view <- stepfun(staying$time, c(1, staying$surv))(pmin(first$days, 1826))
 weight <- ifelse(first$status == 0 & first$days < 1826, 0, 1 / in_view)
 calibrated <- glm(case ~ qlogis(risk), quasibinomial, weights = weight)
+by_fold <- update(calibrated, . ~ . + factor(first$id %% 3))
 highest <- first[risk > quantile(risk, 0.8), ]
 observed <- summary(survfit(Surv(days, factor(status)) ~ 1, highest), times = 1826)$pstate[3]
 
@@ -26,6 +27,7 @@ values <- list(
   incidence = states[1, , 3],
   brier = mean(weight * (case - risk)^2),
   calibration_slope = coef(calibrated)[2],
+  slope_within_folds = coef(by_fold)[2],
   highest_fifth = c(nrow(highest), mean(risk[first$id %in% highest$id]), observed)
 )
 numbers <- vapply(values, function(x) toString(sprintf("%.12g", x)), "")

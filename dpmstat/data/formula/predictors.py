@@ -184,15 +184,16 @@ def _learn_variable(node: Node, columns: Columns, basis: Bools | None) -> Variab
     levels = declared_levels(node, values.used_levels())
     if len(levels) < 2:
         raise DataError(f"Covariate {node.text} is constant ({listing(levels)}); remove it.")
-    named = levels if basis is None else _common_levels(node, levels, values, columns)
+    named = levels if basis is None else common_levels(node, levels, values, columns)
     suffixes = tuple(f"[{x}]" for x in named)
     unnamed = tuple(sorted({checksum(x) for x in levels if x not in named}))
     return Variable(text=node.text, suffixes=suffixes, levels=named, unnamed=unnamed)
 
 
-def _common_levels(
+def common_levels(
     node: Node, levels: tuple[str, ...], factor: Factor, columns: Columns
 ) -> tuple[str, ...]:
+    """Those that LEAST_CELL subjects have or, in a small cohort, all."""
     sizes = dict(zip(factor.levels, _level_sizes(factor, columns), strict=False))
     if sum(sizes.values()) < SMALLEST_COARSENED:
         return levels
