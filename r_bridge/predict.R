@@ -155,5 +155,9 @@ time_shifts <- function(model, data, accept_scale = FALSE) {
 #' subtype_table(fit, cohort)
 #' @export
 subtype_table <- function(model, data, label = NULL) {
+  if (inherits(model, c("dpmstat_ebm", "dpmstat_gppm"))) {
+    kind <- if (inherits(model, "dpmstat_ebm")) "An EBM" else "A GPPM"
+    abort("data", kind, " has no subtypes: use sustain(), tebm() or dpmost().")
+  }
   method("subtype_table", model, c("sustain", "tebm", "dpmost"), given(.except = "model"))
 }

@@ -105,6 +105,15 @@ class Columns:
         whole = self._whole_factor(name)
         return replace(whole, codes=whole.codes[self.source(name)])
 
+    def labels(self, name: object, argument: str) -> Factor:
+        """The column that the user named in `argument`, to split subjects by."""
+        if not isinstance(name, str):
+            raise DataError(
+                f"{argument}= takes the name of one column, not {type(name).__name__}. To cross "
+                "two columns, make one of both."
+            )
+        return self.factor(name)
+
     def values(self, name: str) -> Values:
         """Numbers if it is mostly numbers, so that a stray word is an error; else labels."""
         return self.numbers(name) if self.kind(name) != "labels" else self.factor(name)
