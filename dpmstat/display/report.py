@@ -12,7 +12,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from dpmstat.atomic import REPORT, replacing
-from dpmstat.display import html, plots
+from dpmstat.display import checks, html, plots
 from dpmstat.display.family import family_of
 from dpmstat.display.summary import Section, Summary
 from dpmstat.errors import DataError
@@ -62,6 +62,8 @@ class Report:
     """What a page says. All text is plain."""
 
     summary: Summary
+    alerts: Sequence[str] = ()
+    """Those of the summary's warnings that go before the findings."""
     findings: Sequence[str]
     pictures: Sequence[Picture]
     methods: str
@@ -114,6 +116,7 @@ def write(
     methods, references = family.methods(fit)
     report = Report(
         summary=_with_staging(fit, family.summarise(fit), inputs),
+        alerts=alerts(fit),
         findings=family.findings(fit),
         pictures=[
             Picture(plot.title, plot.caption, figure)
@@ -126,6 +129,11 @@ def write(
         made_by=fit.version,
     )
     (report.supplemented(added) if added else report).write(path)
+
+
+def alerts(fit: Fit) -> list[str]:
+    """The warnings that must be read before any result of this fit."""
+    return [warning for section in checks.heading(fit) for warning in section.warnings]
 
 
 def _code(fit: Fit) -> str:

@@ -84,21 +84,25 @@ def _subtypes(fit: EventFit) -> Iterator[Section]:
     table = pd.DataFrame({
         "subtype": np.arange(1, len(fit.fractions) + 1),
         "fraction": fit.fractions,
-        "subjects": assigned[1:],
+        "expected": np.rint(fit.fractions * fit.design.account.n_subjects).astype(int),
+        "assigned": assigned[1:],
         "begins with": [listing(order["meaning"].iloc[:2]) for order in facts.orders(fit)],
     })  # fmt: skip
     notes = [
+        "expected is the fraction as a number of subjects, including those who cannot be placed. "
+        "assigned counts only the subjects whose likeliest subtype it is.",
         f"Subjects with no subtype (at stage 0, or all fit equally): {assigned[0]:,}. Under "
-        f"{LEAST_CELL} subjects of one diagnosis and subtype are counted with others."
+        f"{LEAST_CELL} subjects of one diagnosis and subtype are counted with others.",
     ]
     if fit.submodels:
-        path = [
-            f"{each.log_likelihood:,.1f} with {len(each.fractions)}"
-            for each in (*fit.submodels, fit)
-        ]
+        fits = (*fit.submodels, fit)
+        path = [f"{each.log_likelihood:,.1f} with {len(each.fractions)}" for each in fits]
+        falls = (np.diff([round(each.log_likelihood, 1) for each in fits]) < 0).any()
         notes.append(
-            f"Log-likelihood by number of subtypes: {', '.join(path)}. More subtypes fit their own "
-            "training data better even when they are not real: choose_subtypes() tests them."
+            f"Log-likelihood by number of subtypes: {', '.join(path)}. "
+            + "Where it falls, the added subtype did not improve the fit. " * bool(falls)
+            + "It is of the training data, so a rise does not show that a subtype is real: "
+            "choose_subtypes() tests that."
         )
     yield Section("Subtypes", table=table, notes=notes)
 
