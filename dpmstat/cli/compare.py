@@ -1,11 +1,11 @@
 """`dpmstat compare-groups`: whether groups of subjects follow one course."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
 import dpmstat as dpm
-from dpmstat.cli.shared import ModelFile, ReadOptions, Running, TableFile
+from dpmstat.cli.shared import ModelFile, ReadOptions, Running, TableFile, panel
 from dpmstat.cli.validate import Delivery
 
 
@@ -24,6 +24,10 @@ def compare_groups(
         ),
     ] = None,
     n_permutations: Annotated[int, Option(help="Of the subjects' labels.")] = 4999,
+    plot_kind: Annotated[
+        Literal["positions", "timeline"],
+        panel("Results")("What --plot draws. A timeline takes a model with time."),
+    ] = "positions",
 ) -> None:
     """Whether groups, such as carriers and non-carriers, follow one course."""
     delivery.check(model, data)
@@ -34,4 +38,4 @@ def compare_groups(
         free_levels=free_levels,
         n_permutations=n_permutations,
     )
-    delivery.deliver(found)
+    delivery.deliver(found, plot_kind)

@@ -1,5 +1,6 @@
 """`compare_groups`: from a model, a table and a column of groups to the finished comparison."""
 
+from copy import copy
 from numbers import Integral
 
 import numpy as np
@@ -27,6 +28,8 @@ def compare_groups(
     *,
     free_levels: bool | None = None,
     n_permutations: int = 4999,
+    random_state: int | None = None,
+    n_jobs: int | None = None,
 ) -> GroupComparison:
     """Test whether groups of subjects, such as carriers and non-carriers, follow one course.
 
@@ -39,7 +42,7 @@ def compare_groups(
     ----------
     model : estimator
         Any of the five. If it was fitted to `data`, that fit is used; otherwise a copy is fitted.
-        Its `random_state` seeds the permutations. A classic event model is tested by a joint fit.
+        A classic event model is tested by a joint fit.
     data : table
         A pandas, polars or Arrow table with one row a visit.
     by : str
@@ -51,6 +54,11 @@ def compare_groups(
         controls differ.
     n_permutations : int, default 4999
         No p value is below 1 / (1 + `n_permutations`).
+    random_state : int, optional
+        Seeds the permutations and any fits. By default it is the model's own.
+    n_jobs : int, optional
+        The cores for those fits; -1 uses all. By default it is the model's own. Results do not
+        depend on it.
 
     Returns
     -------
@@ -60,8 +68,9 @@ def compare_groups(
     Raises
     ------
     DataError
-        If `by` is absent or changes within a subject; or if the groups are too few, too many, too
-        small, or have no subjects of a like diagnosis and severity.
+        If `by` is absent, changes within a subject or has codes for missing; if the groups are too
+        few, too many, too small, or have no subjects of a like diagnosis and severity; or if `fit`
+        would refuse the model.
 
     Examples
     --------
@@ -72,6 +81,8 @@ def compare_groups(
     True
     """
     _check_arguments(model, free_levels, n_permutations)
+    given = {"random_state": random_state, "n_jobs": n_jobs}
+    model = copy(model).set_params(**{name: x for name, x in given.items() if x is not None})
     table = as_table(data)
     design, cohort = model._prepare(table, warn=not hasattr(model, "result_"))
     groups = read_groups(table, by, model.subject, modelled_visits(model, cohort))
@@ -92,8 +103,9 @@ def compare_groups(
         shown = fitted_to_everyone(model, design, cohort)
     member = np.full(cohort.n_subjects, -1)
     member[groups.kept] = groups.group
+    everyone = own_course(shown, cohort, groups.kept).sort_values(["subtype", "position"])
     each = {
-        label: own_course(shown, cohort, member == number)
+        label: own_course(shown, cohort, member == number).loc[everyone.index]
         for number, label in enumerate(groups.labels)
     }
     orders = pd.concat(each, names=["group", None]).reset_index("group").reset_index(drop=True)
@@ -102,13 +114,14 @@ def compare_groups(
         p_value=tests.p_value,
         p_value_free_levels=tests.p_value_free_levels,
         free_levels=bool(tests.free_levels),
-        table=_event_table(shown, each, tests),
+        table=_event_table(shown, everyone, each, tests),
         tests=_test_table(tests),
         groups=_group_table(groups, pooled, tests),
         orders=orders,
         n_permutations=int(n_permutations),
         left_out=groups.left_out,
         time_unit=design.time_unit,
+        times_from_first_event=isinstance(model, EventModel),
         p_value_controls=tests.levels.p_value if tests.levels else np.nan,
         levels=_level_table(shown, tests),
         tested_jointly=is_classic,
@@ -138,10 +151,12 @@ def _require_overlap(by: str, groups: Grouping, pooled: PooledCourse) -> None:
         )
 
 
-def _event_table(model: Model, own: dict[str, pd.DataFrame], tests: CourseTests) -> pd.DataFrame:
-    """In the pooled order, as each group's own table is."""
+def _event_table(
+    model: Model, everyone: pd.DataFrame, own: dict[str, pd.DataFrame], tests: CourseTests
+) -> pd.DataFrame:
+    """In the order of `everyone`, which is refitted just as each group is."""
     fit = model._result
-    table = model.events_[["subtype", "event", "position"]].copy()
+    table = everyone[["subtype", "event", "position"]].copy()
     for label, course in own.items():
         table[f"position_{label}"] = course["position"]
     names = pd.Index(fit.events if isinstance(fit, EventFit) else fit.marker_table()["marker"])
@@ -160,7 +175,7 @@ def _event_table(model: Model, own: dict[str, pd.DataFrame], tests: CourseTests)
         table[name] = pd.Series(extreme, table.index, "string").where(table["differs"])
     if size := tests.aspects.get("size"):
         table["size_p_adjusted"] = size.item_p_adjusted[item]
-    return table
+    return table.reset_index(drop=True)
 
 
 def _test_table(tests: CourseTests) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,7 +48,8 @@ class GroupComparison(Findings):
         Whether `p_value`, `table` and `tests` allow for such constants.
     table : pandas.DataFrame
         A row for each `subtype` and `event`: its `position` among everyone, and in each group as
-        `position_<group>`. Its `p_value` is for that event alone. `p_adjusted` allows for all the
+        `position_<group>`. All come from one kind of refit, so `position` can differ from the
+        model's own. Its `p_value` is for that event alone. `p_adjusted` allows for all the
         others and for those that differ more, and the event `differs` if that is at most 0.05; then
         it comes `earliest_in` one group and `latest_in` another. Curves add `size_p_adjusted`.
     tests : pandas.DataFrame
@@ -69,6 +71,8 @@ class GroupComparison(Findings):
         How many subjects each reason left out.
     time_unit : str
         Of the times in `orders`.
+    times_from_first_event : bool
+        Whether each group's times start at its own first event, as in an event model.
     tested_jointly : bool
         Whether a classic model was given, and a joint fit tested in its place.
 
@@ -94,6 +98,7 @@ class GroupComparison(Findings):
     n_permutations: int
     left_out: LeftOut
     time_unit: str
+    times_from_first_event: bool
     tested_jointly: bool
 
     def summary(self) -> Summary:
@@ -112,18 +117,19 @@ class GroupComparison(Findings):
         >>> dpm.compare_groups(model, sim.data, by="true_subtype").summary().title
         'Do the groups of true_subtype follow one course?'
         """
-        facts = {"One course for all": self._p(self.p_value)}
+        facts = {"Test of one course": f"{self._p(self.p_value)}; a small p means that they differ"}
         if len(self.tests) > 1:
             each = zip(self.tests["aspect"], self.tests["p_adjusted"], strict=True)
             facts |= {aspect.capitalize(): f"{self._p(p)}, adjusted" for aspect, p in each}
         facts["Permutations"] = f"{self.n_permutations:,}, within diagnosis and severity"
         for reason, n in exclusion_counts(self.left_out).items():
             facts[reason] = f"{n:,}" if n >= LEAST_CELL else f"under {LEAST_CELL}"
+        groups = self.groups.round(2).rename(columns={"controls": "share of controls"})
         return Summary(
             f"Do the groups of {self.by} follow one course?",
             [
                 Section("", facts, notes=self._verdict(), warnings=self._doubts()),
-                Section("Groups", table=self.groups.round(2), notes=self._about_groups()),
+                Section("Groups", table=groups, notes=self._about_groups()),
                 Section("Position of each event", table=self._events(), notes=self._about_events()),
             ],
         )
@@ -141,7 +147,8 @@ class GroupComparison(Findings):
         -------
         pandas.DataFrame
             A row for each `group`, `subtype` and `event`: the `estimate` with its `lower` and
-            `upper` ends, whether the event `differs`, and the name of the `quantity`.
+            `upper` ends, whether the event `differs`, the name of the `quantity`, and the figure's
+            `title` and `caption`, which give the test's result.
 
         Examples
         --------
@@ -161,11 +168,11 @@ class GroupComparison(Findings):
         )
         quantity = f"Disease time ({self.time_unit})" if column == "time" else "Position"
         return table.merge(self.table[["subtype", "event", "differs"]], how="left").assign(
-            quantity=quantity
+            quantity=quantity, title=self._title(), caption=self._caption(column == "time")
         )
 
     def plot(self, kind: str | None = None) -> Figure:
-        """Draw the groups' orders side by side, and mark the events that differ.
+        """Draw the groups' orders side by side, with the p value and the events that differ.
 
         Parameters
         ----------
@@ -185,7 +192,37 @@ class GroupComparison(Findings):
         >>> model = dpm.EBM(sim.formula, **sim.roles, n_samples=0)
         >>> dpm.compare_groups(model, sim.data, by="true_subtype").plot().savefig("groups.png")
         """
-        return draw_orders(self.plot_data(kind), self.by)
+        return draw_orders(self.plot_data(kind))
+
+    def _title(self) -> str:
+        found = "differ" if self.p_value <= ALPHA else "do not clearly differ"
+        return f"The groups of {self.by} {found}: {self._p(self.p_value)}"
+
+    def _caption(self, is_timed: bool) -> str:
+        lines = ["No event's place in the order clearly differs: the gaps may be chance."]
+        if self.table["differs"].any():
+            lines = [f"* The event's place in the order differs (adjusted p of at most {ALPHA})."]
+        elif self.p_value <= ALPHA:
+            lines = [self._difference(), "No one event's place in the order clearly differs."]
+        if is_timed and self.times_from_first_event:
+            lines.append("Each group's times start at its own first event.")
+        return "\n".join(lines)
+
+    def _difference(self) -> str:
+        differ = self.tests["aspect"][self.tests["p_adjusted"] <= ALPHA]
+        return f"The groups differ in {listing(_ASPECTS[aspect] for aspect in differ)}."
+
+    def _relabelled(self, labels: Mapping[str, str]) -> GroupComparison:
+        """With other names for the groups."""
+        table = self.table.replace({"earliest_in": labels, "latest_in": labels})
+        return replace(
+            self,
+            table=table.rename(
+                columns={f"position_{a}": f"position_{b}" for a, b in labels.items()}
+            ),
+            groups=self.groups.replace({"group": labels}),
+            orders=self.orders.replace({"group": labels}),
+        )
 
     def _p(self, value: float) -> str:
         is_least = value * (1 + self.n_permutations) < 1.5
@@ -200,7 +237,7 @@ class GroupComparison(Findings):
                 "small groups, or events close together, can hide one."
             ]
         differ = tests.index[tests <= ALPHA]
-        said = [f"The groups differ in {listing(_ASPECTS[aspect] for aspect in differ)}."]
+        said = [self._difference()]
         if "order" in differ:
             said += self._moves() or ["No one event accounts for it."]
         if "size" in differ and (larger := self.table["size_p_adjusted"] <= ALPHA).any():
@@ -243,8 +280,9 @@ class GroupComparison(Findings):
             doubts.append(
                 f"The groups' controls already differ{where} (p = "
                 f"{_p_text(self.p_value_controls)}). That may be early disease, as the orders "
-                f"below take it to be. If the markers just read differently{allowed}, add "
-                f"{self.by} to the formula's covariates."
+                f"below take it to be, or an offset in how the markers read{allowed}. Add "
+                f"{self.by} to the formula's covariates only for such an offset: adjusting away "
+                "real disease can create a false difference."
             )
         if self.p_value <= ALPHA and not self.p_value_free_levels <= ALPHA:
             p = self.p_value_free_levels
@@ -260,6 +298,8 @@ class GroupComparison(Findings):
         said = "severity is the mean place at entry, from 0 to 1. Groups are free to differ in it."
         if "pace_z" in self.groups:
             said += " pace_z is positive in a group that is faster than the rest."
+        if self.groups.filter(regex="^controls$|^subtype_").isna().any(axis=None):
+            said += f" A dash hides a share that would give away a count under {LEAST_CELL}."
         return [said]
 
     def _events(self) -> pd.DataFrame:
@@ -272,8 +312,8 @@ class GroupComparison(Findings):
 
     def _about_events(self) -> list[str]:
         said = [
-            "Each group's order is a fit of its own, with everyone's markers. Such orders differ "
-            "by chance: go by p_adjusted."
+            "Each order, everyone's too, is refitted with the model's markers held fixed, so it "
+            "can differ from the model's own. Such orders differ by chance: go by p_adjusted."
         ]
         if self.table.filter(regex="^position_|^p_adjusted").isna().any(axis=None):
             said.append("A dash means too few subjects, values or later visits to tell.")

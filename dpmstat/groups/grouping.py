@@ -7,6 +7,8 @@ import pandas as pd
 
 from dpmstat.arrays import Bools, Ints
 from dpmstat.data.cohort import Cohort
+from dpmstat.data.missing import codes
+from dpmstat.data.tables import cells
 from dpmstat.data.tables.columns import Columns
 from dpmstat.data.tables.identifiers import identify
 from dpmstat.data.wording import listing
@@ -32,13 +34,12 @@ class Grouping:
 
 def read_groups(table: pd.DataFrame, by: str, subject: str | None, visits: Cohort) -> Grouping:
     """From column `by`, in any of a subject's rows. `visits` are those that the model is about."""
-    if not isinstance(by, str):
-        raise DataError(
-            f"by= takes the name of one column, not {type(by).__name__}. To cross two columns, "
-            "make one of both."
-        )
     columns = Columns.of(table)
-    factor = columns.factor(by)
+    factor = columns.labels(by, "by")
+    if all(cells.number(level) is not None for level in factor.used_levels()):
+        values = columns.numbers(by)
+        found = codes.suspects(by, values[~np.isnan(values)])
+        codes.refuse(by, found, columns, if_real="give the groups names in place of numbers")
     person = identify(columns.series(subject))[0] if subject else np.arange(len(table))
     rows = np.flatnonzero((factor.codes >= 0) & (person >= 0))
     named, first = np.unique(person[rows], return_index=True)

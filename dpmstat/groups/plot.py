@@ -16,11 +16,12 @@ _SHAPES = "osD^vP"
 
 
 @style.styled
-def draw_orders(table: pd.DataFrame, by: str) -> Figure:
+def draw_orders(table: pd.DataFrame) -> Figure:
     """From `GroupComparison.plot_data`: a panel for each subtype, and a row for each event."""
     colours, quantity = style.colours(table["group"]), table["quantity"].iloc[0]
     n_subtypes, n_events = table["subtype"].nunique(), table["event"].nunique()
-    height = 0.9 + n_events * (0.12 + 0.07 * len(colours))
+    title, caption = table[["title", "caption"]].iloc[0]
+    height = 0.9 + 0.2 * len(caption.splitlines()) + n_events * (0.12 + 0.07 * len(colours))
     made, panels = style.panels(n_subtypes, columns=2, height=height, sharex=True)
     offsets = np.linspace(-0.4, 0.4, len(colours) + 2)[1:-1]
     for axes, (subtype, rows) in zip(panels, table.groupby("subtype"), strict=True):
@@ -37,7 +38,6 @@ def draw_orders(table: pd.DataFrame, by: str) -> Figure:
         axes.grid(axis="x")
         if quantity == "Position":
             style.whole_ticks(axes.xaxis)
-    style.legend(made, dict(zip(colours, panels[0].lines, strict=True)), title=by)
-    if table["differs"].any():
-        made.supxlabel("* The event's place in the order differs (adjusted p of at most 0.05).")
+    style.legend(made, dict(zip(colours, panels[0].lines, strict=True)), title=title)
+    made.supxlabel(caption)
     return made

@@ -111,7 +111,7 @@ def fitted_to_everyone(model: M, design: Design, cohort: Cohort) -> M:
         return model
     twin: M = clone(model)
     twin._check_whole(design, cohort)
-    twin.result_ = twin._fit(design, cohort)
+    twin.result_ = twin._reviewed(twin._fit(design, cohort), cohort)
     return twin
 
 

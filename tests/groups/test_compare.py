@@ -1,5 +1,7 @@
 """`compare_groups` on cohorts with a known truth, and on bad input."""
 
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +69,12 @@ def test_the_plot_shows_each_groups_order(moved):
         moved[2].table[f"position_{group}"].tolist() for group in "ab"
     ]
     assert "m4 *" in [label.get_text() for label in axes.get_yticklabels()]
+    assert (
+        axes.figure.legends[0]
+        .get_title()
+        .get_text()
+        .startswith("The groups of arm differ: p = 0.005")
+    )
     with pytest.raises(dpm.DataError, match="no plot 'timeline': choose positions"):
         moved[2].plot("timeline")
 
@@ -77,6 +85,32 @@ def test_a_fit_to_other_data_is_replaced_and_not_changed(moved):
     before = other.result_
     assert_frame_equal(compare(other, data).table, found.table)
     assert other.result_ is before
+
+
+def test_a_seed_can_be_given_without_changing_the_model(moved):
+    model, data, found = moved
+    seeded = compare(model, data, random_state=5, n_jobs=1)
+    assert model.random_state == 0
+    assert seeded.table["p_value"].tolist() != found.table["p_value"].tolist()
+    assert_frame_equal(seeded.table, compare(copy(model).set_params(random_state=5), data).table)
+
+
+def test_what_fit_refuses_is_refused(moved, monkeypatch):
+    def refuse(*_):
+        raise dpm.DataError("refused on review")
+
+    monkeypatch.setattr(dpm.EBM, "_reviewed", refuse)
+    with pytest.raises(dpm.DataError, match="refused on review"):
+        compare(ebm(), moved[1])
+
+
+def test_everyone_is_refitted_as_the_groups_are():
+    csf = dpm.datasets.load_csf().copy().assign(arm=lambda d: np.arange(len(d)) % 4)
+    roles = {"diagnosis": "Class", "control": "Control", "case": "Impaired"}
+    model = dpm.EBM("tau + Ab_42 + MMP10 + p_tau", **roles, n_samples=0, n_jobs=1)
+    first = compare(model, csf).table.iloc[0]
+    assert first["event"] == "Ab_42"
+    assert first.filter(like="position").tolist() == [1] * 5
 
 
 def test_a_classic_model_is_tested_by_the_joint_fit(moved):
@@ -141,6 +175,7 @@ def test_a_faster_group_differs_in_pace_and_not_in_order():
     found = compare(model, data, "carrier")
     assert (found.tests["p_adjusted"] <= 0.05).tolist() == [False, True]
     assert "faster in group 1" in text(found)
+    assert "start at its own first event" in found.plot_data("timeline")["caption"][0]
     duration = found.plot_data("timeline").groupby("group")["estimate"].max()
     assert duration["0"] > 1.5 * duration["1"]
 
@@ -165,6 +200,7 @@ def test_three_groups_with_blanks_keep_their_labels_and_hide_small_counts(moved)
     assert found.groups["group"].tolist() == ["007", "010", "12.50"]
     assert found.groups["subjects"].tolist() == site.value_counts().sort_index().tolist()
     assert found.groups["controls"].isna().tolist() == [False, True, False]
+    assert "A dash hides a share" in text(found)
     assert found.left_out == {"no site": 3}
     assert "Left out, no site: under 5" in text(found)
 
@@ -178,6 +214,8 @@ def test_three_groups_with_blanks_keep_their_labels_and_hide_small_counts(moved)
         ("blank", {}, "has no value"),
         ("m0", {}, "400 different values"),
         ("tiny", {}, "under 10 subjects with markers have 'True'"),
+        ("coded", {}, "has -9 in 40 row.*code for missing"),
+        ("arm", {"n_jobs": 0}, "n_jobs=0 is not valid"),
         ("dx", {}, "cannot be compared"),
         ("arm", {"n_permutations": 10}, "from 99"),
         ("arm", {"free_levels": "yes"}, "True or False"),
@@ -185,6 +223,7 @@ def test_three_groups_with_blanks_keep_their_labels_and_hide_small_counts(moved)
 )
 def test_bad_groups_are_refused(moved, by, options, message):
     model, data, _ = moved
+    data = data.assign(coded=np.where(data.index % 10, data.index % 2, -9))
     with pytest.raises(dpm.DataError, match=message):
         compare(model, data.assign(same="x", blank=np.nan, tiny=data.index < 9), by, **options)
 
@@ -206,6 +245,7 @@ def test_the_command_gives_the_same_table(moved, tmp_path, monkeypatch):
     model.save("model.dpm")
     data.to_parquet("cohort.parquet")
     line = "compare-groups model.dpm cohort.parquet --by arm --n-permutations 199 --out events.csv"
+    line += " --plot groups.svg --plot-kind positions"
     result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
     assert result.stdout.strip() == str(found)
     assert pd.read_csv("events.csv")["p_adjusted"].tolist() == found.table["p_adjusted"].tolist()
