@@ -34,7 +34,8 @@ from sklearn.exceptions import NotFittedError
 
 import dpmstat
 from dpmstat.data.io.value_labels import labelled
-from dpmstat.display import plots
+from dpmstat.data.tables.columns import Columns
+from dpmstat.display import plots, report
 from dpmstat.display.summary import Summary
 from dpmstat.errors import DataError, FormulaError
 from dpmstat.models.base import Model
@@ -117,15 +118,21 @@ def _fit(_: None, model: str, data: Any = None, **settings: Any) -> Model:
 
 
 def _report(model: Model, path: str, code: str, data: Any = None, validation: Any = None) -> None:
-    from dpmstat.display import report
-
     inputs = model._inputs("report", data)
     report.write(model._result, path, code=code, validation=validation, **inputs)
+
+
+def _compare_groups(_: None, **arguments: Any) -> Any:
+    """The groups of a logical column are named as R spells them."""
+    found = _with_arguments(dpmstat.compare_groups, arguments)
+    is_logical = Columns.of(arguments["data"]).series(found.by).dtype.kind == "b"
+    return found._relabelled(_CONSTANTS) if is_logical else found
 
 
 _EXTRAS: dict[str, Callable[..., Any]] = {
     "new_model": _fit,
     "model_report": _report,
+    "compare_groups": _compare_groups,
     "plot_kinds": lambda model: list(plots.kinds(model._result)),
     "identity": lambda _, value: value,
 }
@@ -348,6 +355,7 @@ def _about_model(model: Model, fitted: bool) -> dict[str, Any]:
     fit, account = model.result_, model.result_.design.account
     sizes = {"n_subjects": account.n_subjects, "n_visits": account.n_visits}
     n_resamples = fit.resampled.n_resamples if fit.resampled else 0
+    about["alerts"] = [in_r_words(text) for text in report.alerts(fit)]
     return about | sizes | {"n_resamples": n_resamples, "settings": fit.settings}
 
 

@@ -4,7 +4,15 @@
 \alias{compare_groups}
 \title{Do groups follow one course?}
 \usage{
-compare_groups(model, data, by, free_levels = NULL, n_permutations = 4999)
+compare_groups(
+  model,
+  data,
+  by,
+  free_levels = NULL,
+  n_permutations = 4999,
+  random_state = NULL,
+  n_jobs = NULL
+)
 }
 \arguments{
 \item{model}{A model. If it was fitted to \code{data}, that fit is used; otherwise a copy is fitted.
@@ -20,6 +28,10 @@ scanners, without that counting as another course. It costs power. By default le
 shared, unless the groups' controls differ.}
 
 \item{n_permutations}{No p value is below \code{1 / (1 + n_permutations)}.}
+
+\item{random_state}{Seeds the permutations and any fits. By default it is the model's own.}
+
+\item{n_jobs}{The cores for those fits; -1 uses all. By default it is the model's own.}
 }
 \value{
 A list with \code{p_value}, for "one course serves all groups", and \code{p_value_free_levels};

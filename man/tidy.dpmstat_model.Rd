@@ -5,6 +5,7 @@
 \alias{tidy.dpmstat}
 \alias{glance.dpmstat_model}
 \alias{glance.dpmstat}
+\alias{glance.dpmstat_comparison}
 \title{Results as tibbles}
 \usage{
 \method{tidy}{dpmstat_model}(x, what = "events", ...)
@@ -14,6 +15,8 @@
 \method{glance}{dpmstat_model}(x, ...)
 
 \method{glance}{dpmstat}(x, ...)
+
+\method{glance}{dpmstat_comparison}(x, ...)
 }
 \arguments{
 \item{x}{A fitted model, or another dpmstat result.}
@@ -28,7 +31,8 @@ A tibble.
 }
 \description{
 \code{tidy()} gives a result's main table, and \code{glance()} one row of its single numbers. Columns have
-the names that they have everywhere in dpmstat.
+the names that they have everywhere in dpmstat. For \code{\link[=prognosis]{prognosis()}} and its kin, \code{glance()} gives
+each measure of the first model's first predictor.
 }
 \examples{
 fit <- ebm(~ tau + Ab_42 + MMP10, load_csf(), diagnosis = "Class", control = "Control",

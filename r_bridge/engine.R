@@ -91,7 +91,7 @@ given <- function(..., .except = character()) {
   unset <- vapply(values, is.null, NA) & vapply(defaults[names(values)], is.null, NA)
   check_types(values[!unset])
   values <- c(values[!unset], if ("..." %in% names(defaults)) eval(quote(list(...)), frame))
-  if ("random_state" %in% names(defaults) && is.null(values[["random_state"]])) {
+  if ("random_state" %in% setdiff(names(defaults), .except) && is.null(values[["random_state"]])) {
     values$random_state <- sample.int(.Machine$integer.max, 1)
   }
   if (!all(nzchar(rlang::names2(values)))) {

@@ -15,6 +15,8 @@
 #'   scanners, without that counting as another course. It costs power. By default levels are
 #'   shared, unless the groups' controls differ.
 #' @param n_permutations No p value is below `1 / (1 + n_permutations)`.
+#' @param random_state Seeds the permutations and any fits. By default it is the model's own.
+#' @param n_jobs The cores for those fits; -1 uses all. By default it is the model's own.
 #' @return A list with `p_value`, for "one course serves all groups", and `p_value_free_levels`;
 #'   `table`, with each event's position in each group and its adjusted p value; `tests`, by aspect
 #'   of the course; `groups`; and `orders`, each group's own, with intervals. [tidy()] gives
@@ -27,8 +29,9 @@
 #' tidy(found)
 #' autoplot(found)
 #' @export
-compare_groups <- function(model, data, by, free_levels = NULL, n_permutations = 4999) {
-  engine("compare_groups", given())
+compare_groups <- function(model, data, by, free_levels = NULL, n_permutations = 4999,
+                           random_state = NULL, n_jobs = NULL) {
+  engine("compare_groups", c(given(.except = "random_state"), random_state = random_state))
 }
 
 draw_group_orders <- function(table, by) {
@@ -45,7 +48,5 @@ draw_group_orders <- function(table, by) {
     scale_y_discrete(NULL, labels = function(row) sub("^[0-9]+:", "", row)) +
     (if (table$quantity[1] == "Position") scale_x_continuous(breaks = whole)) +
     subtype_panels(table, scales = "free_y") +
-    labs(x = table$quantity[1], caption = if (any(table$differs)) {
-      "* The event's place in the order differs (adjusted p of at most 0.05)."
-    })
+    labs(x = table$quantity[1], title = table$title[1], caption = table$caption[1])
 }

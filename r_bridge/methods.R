@@ -66,6 +66,9 @@ print.dpmstat <- function(x, ...) {
 #' @rdname dpmstat-methods
 #' @export
 print.dpmstat_model <- function(x, ...) {
+  for (alert in x[["alerts"]]) {
+    writeLines(c(strwrap(paste("Warning:", alert), exdent = 2), ""))
+  }
   cat("Call:", deparse(x$call, width.cutoff = 80), "", sep = "\n")
   if (is.null(x[["events"]])) {
     cat("Not fitted: no data were given.\n")
@@ -161,7 +164,8 @@ updated_formula <- function(old, new) {
 #' Results as tibbles
 #'
 #' `tidy()` gives a result's main table, and `glance()` one row of its single numbers. Columns have
-#' the names that they have everywhere in dpmstat.
+#' the names that they have everywhere in dpmstat. For [prognosis()] and its kin, `glance()` gives
+#' each measure of the first model's first predictor.
 #'
 #' @param x A fitted model, or another dpmstat result.
 #' @param what Which of a model's tables: `"events"`, `"markers"` or, for event models,
@@ -206,6 +210,16 @@ glance.dpmstat_model <- function(x, ...) {
 glance.dpmstat <- function(x, ...) {
   single <- Filter(function(value) is.atomic(value) && length(value) == 1, unclass(x))
   tibble::as_tibble(single[!names(single) %in% c("notes", "failures")])
+}
+
+#' @rdname tidy.dpmstat_model
+#' @export
+glance.dpmstat_comparison <- function(x, ...) {
+  first <- x$table[!duplicated(x$table$measure), ]
+  tibble::tibble(
+    title = x$title, nobs = length(unique(x$subjects$subject)), model = first$model[1],
+    predictor = first$predictor[1], !!!stats::setNames(first$estimate, first$measure)
+  )
 }
 
 #' @export

@@ -11,5 +11,13 @@ test_that("compare_groups finds two orders, and prints, tidies and draws them", 
   points <- ggplot2::layer_data(autoplot(found), 2)
   expect_equal(points$x[order(-points$y)],
                c(rbind(found$table$position_treated, found$table$position_placebo)))
+  expect_match(autoplot(found)$labels$title, "differ: p = 0.005")
+  cohort$treated <- cohort$arm == "treated"
+  found <- compare_groups(model, cohort, "treated", n_permutations = 99, random_state = 1,
+                          n_jobs = 1)
+  expect_identical(found$groups$group, c("FALSE", "TRUE"))
+  expect_setequal(stats::na.omit(c(found$table$earliest_in, found$table$latest_in)),
+                  found$orders$group)
+  expect_length(found$table$position_TRUE, 4)
   expect_error(compare_groups(model, cohort, by = "site"), "no column 'site'")
 })
