@@ -147,7 +147,7 @@ class JointEstimator(Estimator):
             unlinked, self.first_model, options.n_subtypes, options.n_starts, sampler.pool
         ):
             first, clustered = self._first_chains(sampler, found, smaller, n_warmed)
-            chains = sampler.warmed_up(first, n_kept)
+            chains = sampler.warmed_up(first, n_kept, clustered)
             from_clusters = chains.index(clustered) if clustered in chains else None
             start, serial = chains[0].draw.parameters, None
             moves = sampler.moves(start, options.ties)

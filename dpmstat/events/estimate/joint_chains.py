@@ -98,12 +98,14 @@ class JointSampler:
 
         return self.pool.map(advance, chains)
 
-    def warmed_up(self, chains: list[JointChain], n_kept: int) -> list[JointChain]:
+    def warmed_up(
+        self, chains: list[JointChain], n_kept: int, preferred: JointChain | None = None
+    ) -> list[JointChain]:
         """The best `n_kept` after a round of sweeps, and those after another, the best first."""
         moves = replace(self.moves(chains[0].draw.parameters, ties=False), learns_count=False)
         self.pool.begin("Warming up", WARM_UP * (len(chains) + n_kept))
         self.run(chains, WARM_UP, 1, moves)
-        chains = self.best(chains, n_kept)
+        chains = self.best(chains, n_kept, preferred)
         if self.problem.timed and self.problem.layout.is_zscore.any():
             both = [*self._at_neighbours(chains[0], n_kept), *chains]
             distinct = {each.work.current.position.tobytes(): each for each in both}
@@ -111,12 +113,17 @@ class JointSampler:
         self.run(chains, WARM_UP, 1, replace(moves, learns_count=True))
         return self.best(chains, n_kept)
 
-    def best(self, chains: list[JointChain], n_kept: int) -> list[JointChain]:
-        """So many, the best first. Copies take the place of any that are clearly worse."""
+    def best(
+        self, chains: list[JointChain], n_kept: int, preferred: JointChain | None = None
+    ) -> list[JointChain]:
+        """So many, the best first. Copies take the place of any that are clearly worse. Unless it
+        is one of those, `preferred` is kept beside the best."""
         first = chains[0].work.current.position
         may_differ_in_pace = self.problem.timed and len(first) > 1
         if may_differ_in_pace or any((c.work.current.position != first).any() for c in chains):
             chains = [chains[i] for i in self._rivals(self._brief_runs(chains))]
+        if n_kept > 1 and preferred is not None and preferred in chains[n_kept:]:
+            chains = [*chains[: n_kept - 1], preferred]
         copies = islice(cycle(chains), max(n_kept - len(chains), 0))
         return chains[:n_kept] + [each.copy() for each in copies]
 

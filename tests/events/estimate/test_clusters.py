@@ -52,3 +52,14 @@ def test_the_best_chain_is_reported_and_not_a_blend_with_worse_ones():
     assert (reported.model.parameters.position == truth).all()
     assert all((draw.parameters.position == truth).all() for draw in reported.source.draws)
     assert (reported.sampled.runs[3].record.position == truth).all()
+
+
+def test_the_chain_from_clusters_keeps_a_place_unless_it_is_clearly_worse(monkeypatch):
+    estimator = estimator_of(dpm.simulate.cohort(100, binary=6, subtypes=2, orders=ORDERS[:2]))
+    sampler = JointSampler(estimator.problem, estimator.markers, SeededPool(0))
+    pairs = (ORDERS[:2], ORDERS[1:], ORDERS[::2], ORDERS[::-2])
+    chains = [sampler.chain_at(estimator.first_model.restarted_at(positions(p))) for p in pairs]
+    monkeypatch.setattr(JointSampler, "_rivals", lambda *_: [1, 0, 2])
+    assert sampler.best(chains, 2, preferred=chains[2]) == [chains[1], chains[2]]
+    assert sampler.best(chains, 2, preferred=chains[3]) == [chains[1], chains[0]]
+    assert sampler.best(chains, 1, preferred=chains[2]) == [chains[1]]
