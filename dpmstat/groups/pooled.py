@@ -89,12 +89,15 @@ class PooledCourse:
         """With stage weights for each group, for groups that cannot be compared at equal coverage.
 
         A score then has mean zero in each group, whatever was measured there. The nuisances that
-        lack that property are dropped.
+        lack that property are dropped. So is the controls' stage: nearly all are at the first, and
+        what their own weights leave of it would give their group away.
         """
         scores = self.rescore(self.diagnosis * (group.max() + 1) + group)
         return replace(
             self,
-            scores=replace(scores, restaging=None),
+            scores=replace(
+                scores, restaging=None, entry=scores.entry * ~self.is_control[:, None, None]
+            ),
             coverage=self.coverage[:, :0],
             stratum=self.diagnosis,
         )

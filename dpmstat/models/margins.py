@@ -61,7 +61,7 @@ class _Margin(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Copula:
+class ZScoreCopula:
     """What a fit says beyond the margins of its z-score markers."""
 
     fit: Model

@@ -11,7 +11,7 @@ from dpmstat.data.cohort import Cohort
 from dpmstat.events.estimate.set_up import without_controls
 from dpmstat.models.base import Model
 from dpmstat.models.flexible import flexible_twin, is_flexible
-from dpmstat.models.margins import Copula, has_z_scores, log_margins
+from dpmstat.models.margins import ZScoreCopula, has_z_scores, log_margins
 from dpmstat.resampling.gains import gain
 from dpmstat.results.base import Fit
 
@@ -77,7 +77,7 @@ def _flexible(fits: Sequence[Model], cohort: Cohort, fitted: Cohort) -> Floats:
     twins = twin.fits(cohort, n_subtypes=len(fits), n_samples=0)
     descriptions = [_charged(twins, [twin.log_likelihoods(each, fitted) for each in twins])]
     if has_z_scores(design):
-        copulas = [Copula.of(each, fitted).log_densities(fitted) for each in fits]
+        copulas = [ZScoreCopula.of(each, fitted).log_densities(fitted) for each in fits]
         descriptions.append(_charged(fits, copulas) + log_margins(twins[0], design.markers, fitted))
     n_freed = sum(map(ne, design.markers, twin.design.markers)) + sum(map(bool, twin.axes))
     return best_description(*descriptions) - _MARGIN_PARAMETERS * n_freed / fitted.n_subjects

@@ -23,7 +23,7 @@ from dpmstat.models.agreement import (
 from dpmstat.models.base import Model, Table, design_of
 from dpmstat.models.flexible import flexible_twin, is_flexible
 from dpmstat.models.folds import assign_folds, fit_fold
-from dpmstat.models.margins import Copula, has_z_scores, log_margins
+from dpmstat.models.margins import ZScoreCopula, has_z_scores, log_margins
 from dpmstat.models.support import best_description, confirmed_count, supported_count
 from dpmstat.resampling.gains import gain
 from dpmstat.resampling.runner import Failure, Folder, run_tasks, split_failures
@@ -114,7 +114,7 @@ class _SubtypeFold(NamedTuple):
     smallest: Floats
     """[count]: the share of the smallest subtype."""
     copulas: Floats | None = None
-    """[count, held-out subject]: under each fit's `Copula`, where there are z-score markers."""
+    """[count, held-out subject]: under each fit's `ZScoreCopula`, where there are z-score markers."""
 
 
 @stored_as("FlexibleFold")
@@ -163,7 +163,7 @@ class _Study:
         visits, copulas = fits[0]._judged_visits(self.table[left_out]), None
         if has_z_scores(self.design):
             training = fits[0]._judged_visits(self.table[~left_out])
-            each = (Copula.of(fit, training) for fit in fits)
+            each = (ZScoreCopula.of(fit, training) for fit in fits)
             copulas = np.array([copula.log_densities(visits, predictive=True) for copula in each])
         return _SubtypeFold(
             np.array([fit._log_predictive(visits) for fit in fits]),

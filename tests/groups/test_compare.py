@@ -249,3 +249,14 @@ def test_the_command_gives_the_same_table(moved, tmp_path, monkeypatch):
     result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
     assert result.stdout.strip() == str(found)
     assert pd.read_csv("events.csv")["p_adjusted"].tolist() == found.table["p_adjusted"].tolist()
+
+
+def test_free_levels_raise_no_alarm_where_missing_values_give_the_group_away():
+    p_values = []
+    for seed in range(4):
+        data = cohort(seed, sicker=1)
+        is_b = data[["arm"]].to_numpy() == "b"
+        blank = np.random.default_rng(seed).random((len(data), 5)) < 0.45 * is_b
+        data[MARKERS] = data[MARKERS].mask(blank)
+        p_values.append(compare(ebm(), data).p_value_free_levels)
+    assert min(p_values) > 0.05

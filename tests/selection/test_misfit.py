@@ -10,7 +10,7 @@ from scipy.integrate import trapezoid
 import dpmstat as dpm
 from benchmarks import workloads
 from dpmstat.models.flexible import flexible_twin, is_flexible
-from dpmstat.models.margins import Copula, log_margins
+from dpmstat.models.margins import ZScoreCopula, log_margins
 
 QUICK = {"n_starts": 4, "n_jobs": 1}
 STEPS = dpm.simulate.cohort(400, binary=4, separation=3)
@@ -75,9 +75,9 @@ def test_the_copula_reads_ranks_alone_and_with_the_margins_is_the_likelihood():
     model.set_params(formula=" + ".join(f"zscore(z{m}, at=c(1, 2, 3), max=5)" for m in range(4)))
     visits = model.fit(data)._cohort(data)
     bent = replace(visits, values=tuple(map(np.exp, visits.values)))
-    copula = Copula.of(model, visits)
+    copula = ZScoreCopula.of(model, visits)
     densities = copula.log_densities(visits)
-    assert_allclose(Copula.of(model, bent).log_densities(bent), densities)
+    assert_allclose(ZScoreCopula.of(model, bent).log_densities(bent), densities)
     whole = densities + log_margins(copula.fit, model.result_.design.markers, visits)
     assert abs(np.mean(whole - copula.fit._log_likelihoods(visits))) < 0.05 < densities.mean()
 
