@@ -35,6 +35,12 @@ def supported_count(scores: Floats, allowed: Bools | None = None) -> int:
     return next(int(count) + 1 for count in counts if not is_beaten(scores[count]))
 
 
+def highest_count(scores: Floats) -> int:
+    """The number of subtypes with the highest sum of scores[count, subject], ties going to fewer."""
+    sums = scores.sum(axis=1)
+    return int(np.argmax(sums >= sums.max() - TIE)) + 1
+
+
 def best_description(bare: Floats, gliding: Floats | None = None) -> Floats:
     """Of scores[count, subject] with bare markers, and with z-score paths under learned margins.
 
@@ -63,9 +69,9 @@ def with_support(model: Model, cohort: Cohort) -> Fit:
     fitted = model._fitted_visits(cohort)
     fitted = fitted if fit.settings.get("fit_controls", True) else without_controls(fitted)
     own = _charged(fits, [each._log_likelihoods(fitted) for each in fits])
-    count = supported_count(own)
-    if count > 1 and fit.settings["method"] == "joint" and not is_flexible(model, design, cohort):
-        count = confirmed_count(own[:count], _flexible(fits[:count], cohort, fitted)) or count
+    count, most = supported_count(own), highest_count(own)
+    if most > 1 and fit.settings["method"] == "joint" and not is_flexible(model, design, cohort):
+        count = confirmed_count(own[:most], _flexible(fits[:most], cohort, fitted)) or count
     submodels = tuple(_noted(each, count) for each in fit.submodels)
     return replace(_noted(fit, count), submodels=submodels)
 

@@ -24,7 +24,7 @@ from dpmstat.models.base import Model, Table, design_of
 from dpmstat.models.flexible import flexible_twin, is_flexible
 from dpmstat.models.folds import assign_folds, fit_fold
 from dpmstat.models.margins import ZScoreCopula, has_z_scores, log_margins
-from dpmstat.models.support import best_description, confirmed_count, supported_count
+from dpmstat.models.support import best_description, confirmed_count, highest_count, supported_count
 from dpmstat.resampling.gains import gain
 from dpmstat.resampling.runner import Failure, Folder, run_tasks, split_failures
 from dpmstat.selection.choice import CRITERIA, FLEXIBLE_CRITERIA, SubtypeChoice, is_filled
@@ -43,8 +43,8 @@ def choose_subtypes(
 
     The model is fitted with 1 to `max_subtypes` subtypes without each fold, data preparation
     included, and scored on that fold. The choice is the smallest number that no other beats by two
-    standard errors. A subtype can also make up for markers that the model describes badly, so a
-    choice of several is tried again with the markers described flexibly, and the description that
+    standard errors. A subtype can also make up for markers that the model describes badly, so where
+    several gain at all, they are tried again with the markers described flexibly, and the description that
     fits better decides. The table also has the cross-validation information criterion (CVIC) of
     Young et al. (2018), and how well two disjoint halves of the subjects agree.
 
@@ -90,12 +90,13 @@ def choose_subtypes(
     study = _Study(model, table, design, checkpoint)
     results = study.run(study.fold, "Choosing subtypes", fold_of_row, max_subtypes)
     tried, failures = split_failures(results, least=max(2, folds // 2 + 1), what="folds")
-    best, flexible, confirmed = _best(tried), None, None
-    if best > 1 and not is_flexible(model, *model._prepare(table, design)):
-        twins = study.run(study.flexible_fold, "Trying flexible markers", fold_of_row, best)
+    most = highest_count(_held_out([fold.log_likelihoods for fold in tried]))
+    flexible, confirmed = None, None
+    if most > 1 and not is_flexible(model, *model._prepare(table, design)):
+        twins = study.run(study.flexible_fold, "Trying flexible markers", fold_of_row, most)
         split_failures(twins, least=0, what="folds with flexible markers")
         if both := [pair for pair in zip(results, twins, strict=True) if not _any_failed(pair)]:
-            own, *others = _descriptions(both, best)
+            own, *others = _descriptions(both, most)
             flexible = best_description(*others)
             confirmed = confirmed_count(own, flexible)
     half_of_row = assign_folds(table, design, 2, model.random_state)
