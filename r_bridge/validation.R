@@ -58,12 +58,13 @@ verdict_strips <- function(table, estimate, reference) {
   verdicts <- c("Passed", "Weak pass", "Failed")
   table$verdict <- factor(ifelse(table$passed, "Passed", "Failed"), verdicts)
   table$verdict[table$weak] <- "Weak pass"
+  colours <- stats::setNames(c(blue, blue, vermilion), verdicts)
   canvas(table, aes(.data[[estimate]], .data$row)) +
     geom_tile(aes(x = (.data$least + .data$most) / 2, width = .data$most - .data$least),
               height = 0.7, fill = blue, alpha = 0.15) +
     ggplot2::geom_errorbar(aes(xmin = .data[[reference]], xmax = .data[[reference]]), width = 0.7) +
     geom_point(aes(colour = .data$verdict, shape = .data$verdict), size = 3) +
-    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(blue, blue, vermilion), verdicts)) +
+    ggplot2::scale_colour_manual(NULL, values = colours) +
     ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 17), verdicts)) +
     labs(y = NULL)
 }

@@ -36,7 +36,7 @@ def supported_count(scores: Floats, allowed: Bools | None = None) -> int:
 
 
 def highest_count(scores: Floats) -> int:
-    """The number of subtypes with the highest sum of scores[count, subject], ties going to fewer."""
+    """The number of subtypes with the highest sum of scores[count, subject]; ties go to fewer."""
     sums = scores.sum(axis=1)
     return int(np.argmax(sums >= sums.max() - TIE)) + 1
 

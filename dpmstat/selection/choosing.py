@@ -44,9 +44,9 @@ def choose_subtypes(
     The model is fitted with 1 to `max_subtypes` subtypes without each fold, data preparation
     included, and scored on that fold. The choice is the smallest number that no other beats by two
     standard errors. A subtype can also make up for markers that the model describes badly, so where
-    several gain at all, they are tried again with the markers described flexibly, and the description that
-    fits better decides. The table also has the cross-validation information criterion (CVIC) of
-    Young et al. (2018), and how well two disjoint halves of the subjects agree.
+    several gain at all, they are tried again with the markers described flexibly, and the
+    description that fits better decides. The table also has the cross-validation information
+    criterion (CVIC) of Young et al. (2018), and how well two disjoint halves of the subjects agree.
 
     Parameters
     ----------
@@ -115,7 +115,7 @@ class _SubtypeFold(NamedTuple):
     smallest: Floats
     """[count]: the share of the smallest subtype."""
     copulas: Floats | None = None
-    """[count, held-out subject]: under each fit's `ZScoreCopula`, where there are z-score markers."""
+    """[count, held-out subject]: under each fit's `ZScoreCopula`, if it has one."""
 
 
 @stored_as("FlexibleFold")
