@@ -1,7 +1,8 @@
 """How often `choose_subtypes` finds the true number of subtypes, which have unrelated orders.
 
 Steps of 2 SDs are planted in real healthy people, and given to the model as they are (plain), as
-z-score terms, exponentiated (skewed), or with every patient 1 SD higher in all markers (shifted).
+z-score terms, exponentiated (skewed), with all markers 1 SD higher in every other subject (scanner)
+or in every patient (shifted), or without the controls (patients), where no such shift can matter.
 These take turns between the noises. gliding has true z-score paths of another shape than the
 model's, mixed misreadings that it does not expect, timeline lasting noise, and curves log-normal
 markers. Without --data the noise is the CSF panel's.
@@ -28,8 +29,13 @@ def planted(seed: int, subtypes: int, noises: list[pd.DataFrame], twist: str = "
         formula = " + ".join(f"zscore({marker})" for marker in markers)
     elif twist == "skewed":
         data[markers] = np.exp(data[markers] / 2)
+    elif twist == "scanner":
+        data[markers] = data[markers].add(np.arange(len(data)) % 2, axis=0)
     elif twist == "shifted":
         data[markers] = data[markers].add(data["dx"] == "AD", axis=0)
+    elif twist == "patients":
+        formula = " + ".join(f'marker({marker}, worse="higher")' for marker in markers)
+        return dpm.SuStaIn(formula), data[data["dx"] == "AD"]
     return dpm.SuStaIn(formula, **realistic.ROLES), data
 
 
@@ -92,7 +98,7 @@ def cases(folder: Path | None) -> dict[str, dict[str, Any]]:
         **{name: {"draw": planted, "noises": [noise]} for name, noise in noises.items()},
         **{
             twist: {"draw": planted, "noises": both, "twist": twist}
-            for twist in ("z-scores", "skewed", "shifted")
+            for twist in ("z-scores", "skewed", "scanner", "shifted", "patients")
         },
         **{draw.__name__: {"draw": draw} for draw in (gliding, mixed, timeline, curves)},
     }
