@@ -176,9 +176,9 @@ def test_a_timeline_of_z_scores_is_not_held_in_a_wrong_order_by_its_offsets(monk
         at = np.flatnonzero(np.diff(marker[events]))[-1]
         position[events[at : at + 2]] = position[events[at : at + 2]][::-1]
         start = joint.SearchResult(found.parameters.restarted_at(position[None]))
-        chains = first_chains(self, sampler, start, smaller, 1)
+        chains, clustered = first_chains(self, sampler, start, smaller, 1)
         sampler.run(chains, 200, 1, joint.Moves(0, 0))
-        return chains
+        return chains, clustered
 
     monkeypatch.setattr(joint.JointEstimator, "_first_chains", stuck)
     model = dpm.TEBM(sim.formula, **sim.roles, n_starts=2, n_samples=0).fit(sim.data)

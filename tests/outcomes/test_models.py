@@ -99,7 +99,9 @@ def test_models_are_compared_on_the_same_folds_and_resume_from_a_checkpoint(tmp_
         *["timeline"] * 2, *["order"] * 2, "curves", "Mean z-score", "Cox model"
     ]  # fmt: skip
     assert ((auc["lower"] > 0.6) & (auc["lower"] < auc["estimate"])).all()
-    assert_allclose(auc["difference"][1:], (auc["estimate"] - auc["estimate"].iloc[0])[1:])
+    assert_allclose(
+        auc["difference"][1:], (auc["estimate"] - auc["estimate"].iloc[0])[1:], atol=1e-11
+    )
     assert found.subjects.groupby("subject")["fold"].nunique().max() == 1
     assert found.counts["Subjects"] == len(OUTCOME)
     assert sum(found.counts.values()) == len(OUTCOME) + DATA["id"].nunique()

@@ -77,8 +77,8 @@ def test_too_many_subtypes_head_the_report(tmp_path, monkeypatch):
     findings = (
         (tmp_path / "report.html").read_text().split("<h2>Findings")[1].split("</section>")[0]
     )
-    assert findings.count("support only 1") == 1
-    assert findings.index("support only 1") < findings.index("<li>")
+    assert findings.count("establish more than 1") == 1
+    assert findings.index("establish more than 1") < findings.index("<li>")
 
 
 def test_the_summary_tells_expected_from_assigned_subjects_and_notes_a_fall():

@@ -219,7 +219,7 @@ class JointEstimator(Estimator):
             sources, preferred = [*own, *sources], sampled.from_clusters
         layout, priors = self.problem.layout, self.problem.priors
         orders = [consensus(layout, run.record.position, priors) for run in sources]
-        at = sampler.likeliest(sampled.chains, sources, orders, preferred)
+        at = sampler.likeliest(sampled.chains, sources, orders, preferred, bool(sampled.halves))
         if sources[at] is not sampled.pooled:
             sampled = sampled.numbered_like(sources[at].draws[-1].parameters)
         model, run = sampler.settled(sampled.chains, sampled.runs, orders[at], sources[at])

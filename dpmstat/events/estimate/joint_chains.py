@@ -46,6 +46,9 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 150, 8000
 _CLEARLY_WORSE = 3.0
 """In standard errors of the difference in log-likelihood, by its spread over subjects (Vuong 1989).
 Another cohort might prefer a mode that is worse by less, however many nats that is."""
+_ABOUT_AS_GOOD = 2.0
+"""The same, for the mode that is reported from chains of a stated length. Those of a fold are
+brief, and one that merely lags must not be scored in place of the best."""
 _SWAP_ROUNDS, _MOST_SWAPS = 4, 80
 """Of the climb in a timeline of z-scores: passes over the order, and orders scored."""
 _BRIEF_RUN, _FINAL_RUN = 24, 200
@@ -149,13 +152,13 @@ class JointSampler:
         self.pool.map(lambda c, rng: c.run(1, WARM_UP // 2, Moves(0, 0), rng), copies)
         return copies
 
-    def _rivals(self, runs: Sequence[ChainRun]) -> list[int]:
+    def _rivals(self, runs: Sequence[ChainRun], errors: float = _CLEARLY_WORSE) -> list[int]:
         """Which of these runs at fixed orders are not clearly worse than the best, that first."""
         scores = np.array([self._log_likelihoods(self.mean_of(run)) for run in runs])
         scores = scores[:, np.isfinite(scores).all(axis=0)]
         ranked = np.argsort(-scores.sum(axis=1), kind="stable")
         losses = scores[ranked[0]] - scores
-        is_rival = losses.sum(axis=1) <= _CLEARLY_WORSE * np.sqrt((losses**2).sum(axis=1))
+        is_rival = losses.sum(axis=1) <= errors * np.sqrt((losses**2).sum(axis=1))
         return [int(i) for i in ranked if is_rival[i]]
 
     def _log_likelihoods(self, model: JointModel) -> Floats:
@@ -208,13 +211,15 @@ class JointSampler:
         runs: Sequence[ChainRun],
         orders: Sequence[Ints],
         preferred: int | None,
+        ran_to_budget: bool,
     ) -> int:
         """Which run's orders fit best in a brief run; or `preferred`, unless clearly worse."""
         if all(np.array_equal(position, orders[0]) for position in orders):
             return len(orders) - 1
         moved = [_moved(chains, position, run) for position, run in zip(orders, runs, strict=True)]
         self._brief_runs(moved)  # to settle
-        rivals = self._rivals(self._brief_runs(moved))
+        errors = _CLEARLY_WORSE if ran_to_budget else _ABOUT_AS_GOOD
+        rivals = self._rivals(self._brief_runs(moved), errors)
         return preferred if preferred in rivals else rivals[0]
 
     def _brief_runs(self, chains: Sequence[JointChain]) -> list[ChainRun]:
